@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 
 from allocation.amounts import GPUS, LARGEST, PORTS, UNIT, Amounts, parse_amount, plain, plain_map
 from allocation.errors import BadInput, quoted
-
-Ranges = tuple[tuple[int, int], ...]
-"""Inclusive bounds, sorted, neither overlapping nor touching."""
+from allocation.ranges import Ranges, joined, size
 
 Value = int | Ranges | frozenset[str]
 
@@ -48,7 +46,7 @@ class Resources:
 
     def countable(self) -> dict[str, int]:
         """What tasks can ask for: the scalars, and ports by their number."""
-        ports = sum(last - first + 1 for first, last in self.ranges.get(PORTS, ()))
+        ports = size(self.ranges.get(PORTS, ()))
         return {**self.scalars, PORTS: ports * UNIT} if ports else dict(self.scalars)
 
 
@@ -64,7 +62,7 @@ def total(parts: Iterable[Resources]) -> Resources:
             ranges.setdefault(name, set()).update(bounds)
         for name, items in part.sets.items():
             sets[name] = sets.get(name, frozenset()) | items
-    return Resources(scalars, {name: _joined(bounds) for name, bounds in ranges.items()}, sets)
+    return Resources(scalars, {name: joined(bounds) for name, bounds in ranges.items()}, sets)
 
 
 def parse_resources(written: object) -> Resources:
@@ -185,17 +183,7 @@ def _ranges(name: str, items: list[str]) -> Ranges:
         if last >= 2**64:
             raise BadInput(f"{name} has the range {quoted(item)}, which passes 64 bits")
         ranges.append((first, last))
-    return _joined(ranges)
-
-
-def _joined(ranges: Iterable[tuple[int, int]]) -> Ranges:
-    joined: list[tuple[int, int]] = []
-    for first, last in sorted(ranges):
-        if joined and first <= joined[-1][1] + 1:
-            joined[-1] = (joined[-1][0], max(last, joined[-1][1]))
-        else:
-            joined.append((first, last))
-    return tuple(joined)
+    return joined(ranges)
 
 
 def _set(name: str, items: list[str]) -> frozenset[str]:
@@ -215,7 +203,7 @@ def _sum(name: str, first: Value, second: Value) -> Value:
             raise BadInput(f"{name} adds up to more than {LARGEST:,}")
         return first + second
     if isinstance(first, tuple) and isinstance(second, tuple):
-        return _joined(first + second)
+        return joined(first + second)
     if isinstance(first, frozenset) and isinstance(second, frozenset):
         return first | second
     raise BadInput(f"{name} is given as two types; a name is a number, ranges or a set")

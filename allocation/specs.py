@@ -10,6 +10,8 @@ from allocation.amounts import Amounts
 from allocation.attributes import Attributes
 from allocation.constraints import Constraint
 from allocation.names import DEFAULT_ROLE
+from allocation.parcels import UNMARKED, Parcel
+from allocation.ranges import Ranges
 from allocation.resources import Resources
 
 NEVER = math.inf
@@ -52,6 +54,8 @@ class ReservationSpec:
     amounts: Amounts
     start: float = -NEVER
     end: float = NEVER
+    mark: str = UNMARKED  # as in `Origin`
+    ports: Ranges = ()  # which ones, if it says; `amounts` then counts them
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +88,14 @@ class GroupSpec:
 
 
 @dataclass(frozen=True, slots=True)
+class Launch:
+    """What makes a job a framework's task. Such a job has one task, whose amounts leave out what is revocable."""
+
+    framework: str
+    parcel: Parcel
+
+
+@dataclass(frozen=True, slots=True)
 class JobSpec:
     id: int  # rises in the order of submission
     groups: tuple[GroupSpec, ...]
@@ -95,6 +107,17 @@ class JobSpec:
     time_limit: float = NEVER
     submitted_at: float = 0
     name: str = ""  # what reasons call it, if not by its id
+    launch: Launch | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class FrameworkSpec:
+    id: str
+    roles: tuple[str, ...]
+    suppressed: frozenset[str] = frozenset()  # the roles in which it wants no offers
+    takes_gpus: bool = False
+    takes_revocable: bool = False
+    connected: bool = True
 
 
 class TaskKey(NamedTuple):

@@ -48,6 +48,7 @@ INSTALLED_APPS = [
     "cluster.tenancy",
     "cluster.fleet",
     "cluster.workloads",
+    "cluster.frameworks",
     "cluster.console",
 ]
 

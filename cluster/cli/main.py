@@ -30,9 +30,14 @@ SECTIONS = {
         "agents": ("agents", "List the machines."),
         "roles": ("roles", "List the roles, with their quotas and shares."),
         "drain": ("drain", "Empty machines for maintenance, or bring them back."),
+        "apply": ("apply", "Set roles, quotas, reservations and windows from a file."),
+        "export": ("export", "Write roles, quotas, reservations and windows as that file."),
+        "usage": ("usage", "Add up what roles and people have used."),
+        "import-mesos": ("import_mesos", "Bring over the configuration of a Mesos cluster."),
     },
     "Plan": {
         "simulate": ("simulate", "Play a scenario through the allocation engine."),
+        "replay": ("replay", "Play a history of Mesos offers through the allocation engine."),
         "snapshot": ("snapshot", "Save the live cluster as a scenario."),
         "trace": ("trace", "Turn the Alibaba GPU trace into a scenario."),
     },
@@ -56,7 +61,8 @@ class LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in MODULES:
-            command: click.Command = getattr(import_module(f"cluster.cli.{MODULES[cmd_name]}"), cmd_name)
+            module = import_module(f"cluster.cli.{MODULES[cmd_name]}")
+            command: click.Command = getattr(module, cmd_name.replace("-", "_"))
             return command
         if not ctx.resilient_parsing and not cmd_name.startswith("-"):
             ctx.fail(f"there is no command {quoted(cmd_name)}{suggestion(cmd_name, MODULES)}")
@@ -65,7 +71,7 @@ class LazyGroup(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(8), summary) for name, (_, summary) in section.items()])
+                formatter.write_dl([(name.ljust(12), summary) for name, (_, summary) in section.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -4,6 +4,7 @@ from django.db import models
 from django.db.models import F, Q
 
 from allocation.names import LONGEST_NAME
+from allocation.parcels import UNMARKED
 from cluster.cycles.models import DEFAULT_POOL, Pool
 from cluster.tenancy.models import Role
 
@@ -67,6 +68,9 @@ class Reservation(models.Model):
     agent = models.ForeignKey(Agent, models.PROTECT, null=True, blank=True, related_name="+")
     start = models.DateTimeField(null=True, blank=True)
     end = models.DateTimeField(null=True, blank=True)
+    # What frameworks tell it from its role's others by: its principal and labels as JSON, or nothing if it is static.
+    mark = models.TextField(blank=True, default=UNMARKED)
+    ports = models.JSONField(default=list, blank=True)  # as ranges, if it says which; `amounts` then counts them
 
     class Meta:
         ordering = ["id"]

@@ -48,7 +48,7 @@ class Switchboard:
         self._has_listened = False
         self.releasing = False
         self._lookout = Lookout()
-        self._stop_listening = wakeups.listen(partial(self._from_any_thread, self._wake))
+        self._stop_listening = wakeups.AGENTS.listen(partial(self._from_any_thread, self._wake))
         self._chores = [
             asyncio.create_task(_repeat(self._record_heartbeats, heartbeat_seconds() / 3)),
             asyncio.create_task(_repeat(self._look_for_changes, LOOKOUT_SECONDS)),

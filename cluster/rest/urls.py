@@ -5,8 +5,12 @@ from typing import Any
 from django.urls import re_path
 from rest_framework.routers import SimpleRouter
 
+from cluster.accounting import routes as accounting
+from cluster.configuration import routes as configuration
 from cluster.cycles.api import ClusterRoute, PolicyRoute, SnapshotRoute
 from cluster.fleet.api import Agents, Maintenance, Reservations
+from cluster.foresight import routes as foresight
+from cluster.frameworks import routes as frameworks
 from cluster.rest.guides import Browser, Description, Index
 from cluster.rest.views import NoSuchRoute, Rows
 from cluster.tenancy.api import Audit, Me, Roles, Tokens, Users
@@ -33,6 +37,9 @@ SINGLES = {
     "schema": Description,
     "snapshot": SnapshotRoute,
 }
+for part in (accounting, configuration, foresight, frameworks):
+    LISTS |= part.LISTS
+    SINGLES |= part.SINGLES
 
 router = SimpleRouter()
 router.trailing_slash = "/?"

@@ -50,7 +50,7 @@ def test_a_plan_is_written_whole_and_its_agents_are_woken(admin, monkeypatch, dj
     agent = add_agent("n1", "cpus:8;gpus:3;ports:[31000-31002]")
     job = submit(admin, count=4, resources={"gpus": 1, "ports": 1})
     woken = []
-    stop_listening = wakeups.listen(woken.extend)
+    stop_listening = wakeups.AGENTS.listen(woken.extend)
     planned = Planned()
 
     with django_capture_on_commit_callbacks(execute=True):

@@ -58,7 +58,7 @@ def test_a_wake_up_crosses_processes_through_redis(site, settings):
     redis = site.redis()
     settings.REDIS_URL = redis.url
     woken = []
-    stop = wakeups.listen(woken.extend)
+    stop = wakeups.AGENTS.listen(woken.extend)
     script = "import time; from cluster.cycles.wakeups import wake_agents\nwhile 1: wake_agents([7]); time.sleep(0.1)"
     site.start(
         "waker", sys.executable, "-m", "cluster.cli", "manage", "shell", "-c", script, env={"REDIS_URL": redis.url}

@@ -41,5 +41,5 @@ def test_each_app_has_one_migration():
     migrations = {path.relative_to(ROOT / "cluster") for path in ROOT.glob("cluster/*/migrations/0*.py")}
 
     assert migrations == {
-        Path(models.parent.name, "migrations", "0001_initial.py") for models in ROOT.glob("cluster/*/models.py")
+        Path(models.parent.name, "migrations", "0001_initial.py") for models in ROOT.glob("cluster/*/models*")
     }

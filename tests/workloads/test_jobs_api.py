@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from cluster.cycles.models import Pool
-from cluster.cycles.wakeups import listen
+from cluster.cycles.wakeups import AGENTS
 from cluster.workloads.models import Task
 from tests.rest.stage import add_agent, finish, later, listed, made, refusal, reply, start, submit, trail
 from tests.support.attempts import append_log
@@ -111,7 +111,7 @@ def test_running_tasks_are_given_the_grace_period_and_their_agent_is_woken(
     api, agent, request, django_capture_on_commit_callbacks
 ):
     woken = []
-    request.addfinalizer(listen(woken.extend))
+    request.addfinalizer(AGENTS.listen(woken.extend))
     reply(api.patch("/api/policy/", {"grace": 90}))
     job = submit(api, count=3)
     soon = timezone.now() + timedelta(seconds=5)

@@ -74,6 +74,8 @@ class Migration(migrations.Migration):
                 ("count", models.PositiveIntegerField(default=1)),
                 ("start", models.DateTimeField(blank=True, null=True)),
                 ("end", models.DateTimeField(blank=True, null=True)),
+                ("mark", models.TextField(blank=True, default="{}")),
+                ("ports", models.JSONField(blank=True, default=list)),
                 (
                     "agent",
                     models.ForeignKey(

@@ -1,0 +1,1 @@
+"""What roles and people have used, worked out from the runs."""

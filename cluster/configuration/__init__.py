@@ -1,0 +1,1 @@
+"""Roles, quotas, reservations and windows as one document: previewed, applied and exported."""

@@ -1,0 +1,4 @@
+from typing import Any
+
+LISTS: dict[str, Any] = {}
+SINGLES: dict[str, Any] = {}

@@ -1,0 +1,1 @@
+"""Mesos's HTTP APIs, translated to the services."""
