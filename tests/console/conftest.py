@@ -46,3 +46,16 @@ def lab(admin):
 def console(signed_in, admin):
     """The admin's browser."""
     return signed_in(admin)
+
+
+@pytest.fixture
+def shared(lab):
+    lab.agent("gpu-1", "cpus:10;mem:100GiB;gpus:4", "gpu_model:A100")
+    lab.role("eng", guarantee="cpus:2;gpus:1", limit="cpus:5;gpus:3")
+    lab.role("sales")
+    jobs = [
+        lab.job(role="eng", resources="cpus:3;gpus:2"),
+        lab.job(role="sales", count=2, resources="cpus:1;mem:20GiB;gpus:0.25"),
+    ]
+    lab.cycle()
+    return jobs

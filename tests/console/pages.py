@@ -23,3 +23,11 @@ def words(response, status=200):
 def data(response):
     assert response.status_code == 200
     return response.json()
+
+
+def chart(console, name, **query):
+    return data(console.get(f"/ui/charts/{name}/", query))
+
+
+def by_role(drawn, panel, rows):
+    return {role["name"]: row for role, row in zip(drawn["roles"], drawn["panels"][panel][rows], strict=True)}

@@ -7,18 +7,9 @@ from cluster.console.charts.history import MOST_POINTS
 from cluster.cycles.models import UsageSample
 from cluster.cycles.reader import current_books
 from cluster.cycles.samples import sample_of
-from cluster.fleet.models import MaintenanceWindow
-from cluster.fleet.services import create_reservation, create_window, drain
+from cluster.fleet.services import drain
 from cluster.tenancy.services import delete_role
-from tests.console.pages import data, words
-
-
-def chart(console, name, **query):
-    return data(console.get(f"/ui/charts/{name}/", query))
-
-
-def by_role(drawn, panel, rows):
-    return {role["name"]: row for role, row in zip(drawn["roles"], drawn["panels"][panel][rows], strict=True)}
+from tests.console.pages import by_role, chart, words
 
 
 def record_samples(times):
@@ -26,34 +17,9 @@ def record_samples(times):
         UsageSample.objects.bulk_create(sample_of(books, at) for at in times)
 
 
-@pytest.fixture
-def shared(lab):
-    lab.agent("gpu-1", "cpus:10;mem:100GiB;gpus:4", "gpu_model:A100")
-    lab.role("eng", guarantee="cpus:2;gpus:1", limit="cpus:5;gpus:3")
-    lab.role("sales")
-    jobs = [
-        lab.job(role="eng", resources="cpus:3;gpus:2"),
-        lab.job(role="sales", count=2, resources="cpus:1;mem:20GiB;gpus:0.25"),
-    ]
-    lab.cycle()
-    return jobs
-
-
 @pytest.mark.parametrize("name", ["shares", "history", "gpus", "calendar"])
 def test_an_empty_chart_says_so(console, name):
     assert chart(console, name).keys() == {"empty"}
-
-
-def test_shares_stand_against_guarantee_and_limit(console, shared):
-    drawn = chart(console, "shares")
-    figures = [
-        {role: (bar["share"], bar["guarantee"], bar["limit"]) for role, bar in by_role(drawn, panel, "bars").items()}
-        for panel in (0, 1)
-    ]
-    assert [panel["title"] for panel in drawn["panels"]] == ["Dominant share", "GPU share"]
-    assert figures[0] == {"eng": (0.3, 0.2, 0.5), "sales": (0.4, None, None)}
-    assert figures[1] == {"eng": (0.5, 0.25, 0.75), "sales": (0.125, None, None)}
-    assert by_role(drawn, 0, "bars")["sales"]["lines"][0] == "Holds 40% (40 GiB of memory)"
 
 
 def test_a_role_has_one_colour_everywhere_and_keeps_it(console, lab, shared):
@@ -65,19 +31,6 @@ def test_a_role_has_one_colour_everywhere_and_keeps_it(console, lab, shared):
     lab.role("aaa")
     for name in ("shares", "history", "gpus"):
         assert colours(name).items() >= before.items()
-
-
-def test_of_many_roles_the_busy_ones_are_drawn(console, lab):
-    lab.agent()
-    for number in range(20):
-        lab.role(f"team-{number:02}")
-    lab.role("team-19/busy")
-    lab.job(role="team-19/busy")
-    lab.cycle()
-    drawn = chart(console, "shares")
-    assert [role["name"] for role in drawn["roles"]][-2:] == ["team-19", "team-19/busy"]
-    assert drawn["remark"].startswith("These are 16 of 21 roles.")
-    assert [role["name"] for role in chart(console, "shares", role="team-19")["roles"]] == ["team-19", "team-19/busy"]
 
 
 def test_history_starts_with_what_held_before_the_period_and_ends_now(console, lab, shared):
@@ -143,43 +96,3 @@ def test_the_map_shows_each_fraction_on_its_device(console, lab, shared):
     assert chart(console, "gpus", model="3090")["models"][0]["agents"] == [["gpu-2", 1, "down", []]]
     assert chart(console, "gpus", agent="gpu-1")["models"] == drawn["models"][:1]
     assert "A100 1 2.5 of 4 1 0.5 0 3090 1 0 of 1 0 0 1" in words(console.get("/ui/gpus/"))
-
-
-def test_the_calendar_has_windows_reservations_and_holds(console, lab):
-    now = timezone.now()
-    start, end = now + timedelta(days=2), now + timedelta(days=3)
-    lab.agent("node-1", "cpus:4")
-    lab.agent("node-2", "cpus:1")
-    lab.role("eng")
-    lab.job(resources="cpus:2", time_limit="2h", preemptible=False)
-    lab.cycle()
-    lab.job(name="big", role="eng", resources="cpus:4")
-    lab.cycle(now + timedelta(minutes=10))
-    create_window({"agents": ["node-2"], "start": start.isoformat(), "end": end.isoformat()}, by=lab.admin)
-    create_reservation({"role": "eng", "agent": "node-2", "resources": "cpus:1"}, by=lab.admin)
-    MaintenanceWindow.objects.create(start=now - timedelta(days=3), end=now - timedelta(days=2))
-
-    drawn = chart(console, "calendar")
-    hold, reservation, window = drawn["rows"]
-    assert [row["label"] for row in drawn["rows"]] == ["Hold for big", "Reservation for eng", "Maintenance on node-2"]
-    assert hold["end"] - hold["start"] == pytest.approx(2 * 3_600_000, abs=120_000)
-    assert (reservation["start"], reservation["end"]) == (None, None)
-    assert window["start"] == pytest.approx(start.timestamp() * 1000, abs=1)
-    assert drawn["start"] < drawn["now"] < window["end"] < drawn["end"]
-    assert "3 items" in words(console.get("/ui/calendar/"))
-
-
-def test_a_far_window_is_drawn_only_while_nothing_nearer_changes(console, lab):
-    def plan(agent, days):
-        lab.agent(agent, "cpus:1")
-        start = timezone.now() + timedelta(days=days)
-        create_window({"agents": [agent], "start": start.isoformat()}, by=lab.admin)
-        drawn = chart(console, "calendar")
-        return (
-            [row["label"] for row in drawn["rows"]],
-            round((drawn["end"] - drawn["now"]) / 86_400_000),
-            drawn["remark"],
-        )
-
-    assert plan("far", 1000) == (["Drain on far"], 1080, "")
-    assert plan("near", 1) == (["Drain on near"], 1, "The timeline has the nearest 1 of 2.")

@@ -19,6 +19,9 @@ OFFLINE = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
+REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) =>
+    console.error(`the security policy's ${event.violatedDirective} blocked ${event.blockedURI}`))"""
+
 
 @contextmanager
 def chromium():
@@ -45,7 +48,7 @@ def browser_errors():
 
 @pytest.fixture
 def page(browser, browser_errors):
-    """A fresh visitor. The test fails on a script error, a console error or a request to another host."""
+    """A fresh visitor. The test fails on a script or console error, a breach of the CSP or a request to another host."""
     with browser.new_context(viewport={"width": 1360, "height": 900}, locale="en-GB", timezone_id="UTC") as context:
         yield watched_page(context, browser_errors)
     assert browser_errors == []
@@ -66,7 +69,27 @@ def watched_page(context, errors):
     page.on("console", note_message)
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.on("request", note_request)
+    page.add_init_script(REPORT_VIOLATIONS)
     return page
+
+
+def accessibility_findings(page):
+    """What axe-core finds serious or critical on the page as it is now: assert that this is `[]`."""
+    from axe_playwright_python.sync_playwright import Axe
+
+    violations = Axe().run(page).response["violations"]
+    return [
+        f"{violation['id']} at {node['target']}: {node['failureSummary']}"
+        for violation in violations
+        if violation["impact"] in ("serious", "critical")
+        for node in violation["nodes"]
+    ]
+
+
+def charts_drawn(page):
+    from playwright.sync_api import expect
+
+    expect(page.locator(".chart:is([data-state=loading], [data-state=failed])")).to_have_count(0)
 
 
 def sign_in(page, url, username, password, to="/ui/"):

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from django.urls import reverse
 
 from cluster.console import schedule
-from cluster.console.charts.history import milliseconds
+from cluster.console.charts.replies import milliseconds
 from cluster.console.palette import Palette
 from cluster.lookups import some_of
 

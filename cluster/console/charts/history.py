@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from allocation.errors import BadInput, quoted
+from cluster.console.charts.replies import milliseconds
 from cluster.console.charts.roles import most_telling
 from cluster.console.palette import Palette
 from cluster.console.usage import Measure, Share, measures, share_of
@@ -55,10 +56,6 @@ def history(root: str | None, period: str, now: datetime) -> dict[str, object]:
         ],
         "remark": remark,
     }
-
-
-def milliseconds(time: datetime) -> int:
-    return round(time.timestamp() * 1000)
 
 
 def _spread_over(start: datetime, end: datetime) -> list[UsageSample]:

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 from weakref import WeakKeyDictionary
 
 from django import template
+from django.forms import BaseForm, BoundField
 from django.http import HttpRequest
 from django.template import RequestContext
 from django.templatetags.static import static
@@ -101,6 +102,16 @@ def heading(context: RequestContext, title: str, first: str, number: bool = Fals
     query.pop("page", None)
     query[ORDERING] = {"ascending": f"-{key}", "descending": key, None: first}[direction]
     return {**column, "direction": direction, "query": query.urlencode()}
+
+
+@register.inclusion_tag("console/parts/field.html")
+def field(bound: BoundField, wide: bool = False) -> dict[str, Any]:
+    return {"field": bound, "wide": wide}
+
+
+@register.inclusion_tag("console/parts/form_problems.html")
+def form_problems(form: BaseForm) -> dict[str, BaseForm]:
+    return {"form": form}
 
 
 @register.inclusion_tag("console/parts/chart.html")

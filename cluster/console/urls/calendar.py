@@ -1,8 +1,8 @@
 from django.urls import URLPattern, path
 
-from cluster.console.views import charts, overview
+from cluster.console.views import calendar
 
 urlpatterns: list[URLPattern] = [
-    path("calendar/", overview.calendar, name="calendar"),
-    path("charts/calendar/", charts.calendar_data, name="chart-calendar"),
+    path("calendar/", calendar.calendar, name="calendar"),
+    path("charts/calendar/", calendar.calendar_data, name="chart-calendar"),
 ]

@@ -1,17 +1,14 @@
 """The pages about the cluster as a whole."""
 
-from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
 from allocation.amounts import DISK, GPUS, PORTS, UNIT
 from allocation.standing import cluster_standing
-from cluster.console import schedule
 from cluster.console.access import SignedInRequest, page
 from cluster.console.attention import findings
 from cluster.console.devices import gpu_models, held_by_role
-from cluster.console.listing import PAGE_SIZE
 from cluster.console.usage import Gauge, gauges, role_uses
 from cluster.cycles.models import DEFAULT_POOL, Pool
 from cluster.cycles.reader import current_books
@@ -53,9 +50,3 @@ def gpus(request: SignedInRequest) -> HttpResponse:
         "holders": [(role, Gauge(GPUS, held, total)) for role, held in held_by_role(chosen or models).most_common(20)],
     }
     return render(request, "console/gpus.html", context)
-
-
-@page
-def calendar(request: SignedInRequest) -> HttpResponse:
-    entries = Paginator(schedule.entries(timezone.now()), PAGE_SIZE).get_page(request.GET.get("page"))
-    return render(request, "console/calendar.html", {"page": entries})

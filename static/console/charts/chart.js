@@ -1,13 +1,8 @@
 // What all charts share: fetching, the loading, empty and failed states, the legend of roles, and a zoom that outlives
-// a refresh. A kind of chart is a function from the server's data to panels: {key, title, traces, layout}.
+// a refresh. A kind of chart is the function KIND in KIND.js, from the server's data to panels: {key, title, traces, layout}.
 import { get } from "../server.js";
-import { calendar } from "./calendar.js";
-import { gpus } from "./gpus.js";
-import { history } from "./history.js";
-import { shares } from "./shares.js";
 import { baseLayout, CONFIG } from "./style.js";
 
-const KINDS = { calendar, gpus, history, shares };
 const NARROWEST = 80; // pixels; a window that is minimised or being resized may have none
 const charts = new WeakMap();
 let plotly;
@@ -54,7 +49,9 @@ class Chart {
   async refresh() {
     const source = this.holder.dataset.source;
     try {
-      const text = await (await get(source)).text();
+      const kind = this.holder.dataset.chart;
+      const [text, module] = await Promise.all([get(source).then((reply) => reply.text()), import(`./${kind}.js`)]);
+      this.figuresOf = module[kind];
       const data = JSON.parse(text);
       if (!data.empty) await loadPlotly();
       await new Promise((resume) => setTimeout(resume)); // so that the browser shows one chart before it draws the next
@@ -82,7 +79,7 @@ class Chart {
     if (!roles.some((role) => role.name === this.picked)) this.picked = null;
     const { width, picked } = this;
     const view = { width, picked, dimmed: (role) => picked !== null && role.name !== picked };
-    const figures = this.data.empty ? [] : KINDS[this.holder.dataset.chart](this.data, view);
+    const figures = this.data.empty ? [] : this.figuresOf(this.data, view);
     this.drawLegend(figures.some((figure) => figure.wantsLegend) ? roles.filter((role) => !role.minor) : []);
     this.remark.textContent = this.data.remark ?? "";
     this.remark.hidden = !this.data.remark;

@@ -1,0 +1,45 @@
+"""Forms that fill in a document for a service. They keep what was typed, and mark the field that was refused."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+
+from allocation.errors import BadInput, Problem
+
+
+def line(label: str, hint: str = "", *, required: bool = False, **attributes: str) -> forms.CharField:
+    """Text, which the service's document parses."""
+    widget = forms.TextInput({"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false", **attributes})
+    return forms.CharField(label=label, help_text=hint, required=required, widget=widget)
+
+
+def lines(label: str, hint: str = "", *, required: bool = False, rows: int = 3, **attributes: str) -> forms.CharField:
+    widget = forms.Textarea({"rows": rows, "autocapitalize": "none", "spellcheck": "false", **attributes})
+    return forms.CharField(label=label, help_text=hint, required=required, widget=widget, strip=False)
+
+
+def tick(label: str, hint: str = "", **options: Any) -> forms.BooleanField:
+    return forms.BooleanField(label=label, help_text=hint, required=False, **options)
+
+
+class ConsoleForm(forms.Form):
+    @property
+    def status(self) -> int:
+        return 400 if self.errors else 200
+
+    @contextmanager
+    def marking(self) -> Iterator[None]:
+        """A service's refusal ends the block, and is shown beside the fields that it names."""
+        try:
+            yield
+        except BadInput as error:
+            for problem in error.problems:
+                name = self.field_for(problem)
+                self.add_error(name, problem.message if name == problem.field else str(problem))
+
+    def field_for(self, problem: Problem) -> str | None:
+        name = re.split(r"[.\[]", problem.field)[0]
+        return name if name in self.fields else None

@@ -1,0 +1,12 @@
+"""The data of the chart of shares."""
+
+from django.http import JsonResponse
+
+from cluster.console.access import SignedInRequest, page
+from cluster.console.charts.replies import asked_role, compact
+from cluster.console.charts.shares import shares
+
+
+@page
+def shares_data(request: SignedInRequest) -> JsonResponse:
+    return compact(shares(asked_role(request)))
