@@ -41,7 +41,8 @@ def make(folder, *words):
 
 
 def installs(folder):
-    return [line.split()[-1] for line in (folder / "installs").read_text().splitlines()]
+    lines = (folder / "installs").read_text().splitlines()
+    return [next(word for word in reversed(line.split()) if not word.startswith("--")) for line in lines]
 
 
 def test_an_old_python_is_named_and_nothing_is_made(clone):
@@ -62,7 +63,7 @@ def test_run_installs_only_what_running_needs_and_only_once(prepared):
 def test_the_tools_are_added_when_asked_for_and_cover_running(prepared):
     for target in ("install", "run", "install"):
         assert make(prepared, target).returncode == 0
-    assert installs(prepared) == [".[postgres,dev]"]
+    assert installs(prepared) == [".[postgres,dev]", "pymesos==0.3.15"]
 
 
 def test_new_pins_are_installed(prepared):
