@@ -25,6 +25,12 @@ class Agent(models.Model):
     resources = models.JSONField()  # as `Resources.to_map` gives them
     attributes = models.JSONField(default=dict)
     reachable = models.BooleanField(default=True)
+    # It gets no new work, and keeps what it has.
+    deactivated = models.BooleanField(default=False)
+    # Once Mesos's DRAIN_AGENT has also stopped its tasks: that call's `max_grace_period` in seconds, and `mark_gone`.
+    drain = models.JSONField(null=True, blank=True)
+    # IPv4, with the one that it reaches the server from first.
+    addresses = models.JSONField(default=list, blank=True)
     simulated = models.BooleanField(default=False)
     version = models.CharField(max_length=50, blank=True)
     # The account that the agent runs as. Unless that is root, its tasks run as this account too.
@@ -43,6 +49,15 @@ class Agent(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class GoneAgent(models.Model):
+    """An operator has said that this agent will never be back. Its row is deleted, and its id is remembered."""
+
+    id = models.BigIntegerField(primary_key=True)
+
+    def __str__(self) -> str:
+        return f"gone agent {self.pk}"
 
 
 class Listening(models.Model):
@@ -102,6 +117,12 @@ class MaintenanceWindow(models.Model):
     start = models.DateTimeField()
     end = models.DateTimeField(null=True, blank=True)
     reason = models.CharField(max_length=255, blank=True)
+    # Only for a window of Mesos's routes: whom it was set for, by hostname or ip. They need not be agents yet.
+    machines = models.JSONField(default=list, blank=True)
+    # Its start and duration as they were written there, which is more exactly than `start` and `end` can say.
+    nanoseconds = models.JSONField(null=True, blank=True)
+    # Made by /machine/down, beside the window that its machines were scheduled in.
+    down = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["start", "id"]

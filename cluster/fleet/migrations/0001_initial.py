@@ -12,6 +12,12 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="GoneAgent",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Agent",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -20,6 +26,9 @@ class Migration(migrations.Migration):
                 ("resources", models.JSONField()),
                 ("attributes", models.JSONField(default=dict)),
                 ("reachable", models.BooleanField(default=True)),
+                ("deactivated", models.BooleanField(default=False)),
+                ("drain", models.JSONField(blank=True, null=True)),
+                ("addresses", models.JSONField(blank=True, default=list)),
                 ("simulated", models.BooleanField(default=False)),
                 ("version", models.CharField(blank=True, max_length=50)),
                 ("unix_account", models.CharField(blank=True, max_length=64)),
@@ -60,6 +69,9 @@ class Migration(migrations.Migration):
                 ("start", models.DateTimeField()),
                 ("end", models.DateTimeField(blank=True, null=True)),
                 ("reason", models.CharField(blank=True, max_length=255)),
+                ("machines", models.JSONField(blank=True, default=list)),
+                ("nanoseconds", models.JSONField(blank=True, null=True)),
+                ("down", models.BooleanField(default=False)),
                 ("agents", models.ManyToManyField(related_name="windows", to="fleet.agent")),
             ],
             options={
