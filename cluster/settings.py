@@ -49,12 +49,16 @@ INSTALLED_APPS = [
     "cluster.fleet",
     "cluster.workloads",
     "cluster.frameworks",
+    "cluster.accounting",
     "cluster.console",
 ]
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "cluster.browsers.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "cluster.browsers.refuse_borrowed_logins",
+    "cluster.tenancy.doors.name_the_door",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -66,6 +70,7 @@ MIDDLEWARE = [
 
 ROOT_URLCONF = "cluster.urls"
 AUTH_USER_MODEL = "tenancy.User"
+AUTHENTICATION_BACKENDS = ["cluster.tenancy.sessions.ThrottledBackend"]
 LOGIN_URL = "/ui/login/"
 LOGIN_REDIRECT_URL = "/ui/"
 

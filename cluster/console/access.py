@@ -1,4 +1,4 @@
-"""What every console view shares: the login, the security policy and the error pages."""
+"""What every console view shares: the login and the error pages."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -16,21 +16,6 @@ from cluster.tenancy.models import User
 
 View = Callable[..., HttpResponseBase]
 
-# Plotly writes style sheets as it loads and paints heatmaps into data: images. No script runs but our own files.
-CONTENT_SECURITY_POLICY = "; ".join(
-    [
-        "default-src 'none'",
-        "script-src 'self'",
-        "style-src 'self' 'unsafe-inline'",
-        "img-src 'self' data:",
-        "font-src 'self'",
-        "connect-src 'self'",
-        "form-action 'self'",
-        "base-uri 'none'",
-        "frame-ancestors 'none'",
-    ]
-)
-
 
 class SignedInRequest(HttpRequest):
     user: User
@@ -40,17 +25,14 @@ def guarded(view: View) -> View:
     @never_cache
     @wraps(view)
     def respond(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
-        response: HttpResponseBase
         try:
-            response = view(request, **parameters)
+            return view(request, **parameters)
         except BadInput as error:
-            response = render(request, "400.html", {"cause": str(error)}, status=400)
+            return render(request, "400.html", {"cause": str(error)}, status=400)
         except PermissionDenied as error:
-            response = render(request, "403.html", {"exception": str(error)}, status=403)
+            return render(request, "403.html", {"exception": str(error)}, status=403)
         except Http404 as error:
-            response = render(request, "404.html", {"cause": str(error)}, status=404)
-        response["Content-Security-Policy"] = CONTENT_SECURITY_POLICY
-        return response
+            return render(request, "404.html", {"cause": str(error)}, status=404)
 
     return respond
 

@@ -1,40 +1,27 @@
-"""Signing in with a token."""
+"""Signing in by the Authorization header."""
 
-import base64
-
+from rest_framework import exceptions
 from rest_framework.authentication import BaseAuthentication, get_authorization_header
-from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
-from cluster.tenancy.models import Token, User
-from cluster.tenancy.services import find_token
+from cluster.tenancy.logins import HOW_TO_SIGN_IN, BadLogin, Login, Throttled, log_in_by_header
 
-HOW_TO_SIGN_IN = "Send a token as 'Authorization: Bearer TOKEN', or as the password in HTTP Basic."
+__all__ = ["HOW_TO_SIGN_IN", "TokenAuthentication"]
 
 
 class TokenAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, Token] | None:
+    def authenticate(self, request: Request) -> Login | None:
         if not (header := get_authorization_header(request)):
             return None
-        token = find_token(_secret_in(header))
-        if token is None:
-            raise AuthenticationFailed("The token is unknown, expired or revoked, or its user is switched off.")
-        if token.user is None:
-            raise AuthenticationFailed("This is a join token, which only lets an agent register. Send a user's token.")
-        return token.user, token
+        try:
+            return log_in_by_header(header, request.META.get("REMOTE_ADDR", ""))
+        except BadLogin as error:
+            raise exceptions.AuthenticationFailed(str(error)) from None
+        except Throttled as error:
+            refusal = exceptions.Throttled(detail=f"{error} Tokens still work.")
+            refusal.wait = error.retry_after  # type: ignore[attr-defined]
+            raise refusal from None
 
     def authenticate_header(self, request: Request) -> str:
         # Not Basic: a browser would ask for the token, keep it, and send it with other sites' requests too.
         return 'Bearer realm="Evenhand"'
-
-
-def _secret_in(header: bytes) -> str:
-    match header.split():
-        case [scheme, secret] if scheme.lower() == b"bearer":
-            return secret.decode("latin-1")
-        case [scheme, encoded] if scheme.lower() == b"basic":
-            try:
-                return base64.b64decode(encoded).partition(b":")[2].decode("latin-1")
-            except ValueError:
-                pass
-    raise AuthenticationFailed(f"The Authorization header is malformed. {HOW_TO_SIGN_IN}")

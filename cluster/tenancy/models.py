@@ -126,6 +126,7 @@ class Token(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         ordering = ["id"]
@@ -140,12 +141,37 @@ class Token(models.Model):
         return self.name or f"token {self.pk}"
 
 
+class WrongPassword(models.Model):
+    """Kept for as long as it counts towards the throttle."""
+
+    at = models.DateTimeField(db_index=True)
+    name_digest = models.CharField(max_length=64, db_index=True)  # people type passwords in place of names
+    source = models.CharField(max_length=100, db_index=True)  # an address, or a browser that has signed in before
+    known_browser = models.BooleanField()
+
+    def __str__(self) -> str:
+        return f"wrong password from {self.source}"
+
+
+class Door(models.TextChoices):
+    """The way that a change came in."""
+
+    CONSOLE = "console"
+    ADMIN = "admin"
+    REST = "rest", "REST"
+    COMMAND = "command"
+    MESOS = "mesos"
+    AGENT = "agent"
+    SYSTEM = "system"
+
+
 class AuditEntry(models.Model):
     """Names are kept as text, so that an entry outlives what it speaks of."""
 
     at = models.DateTimeField(auto_now_add=True, db_index=True)
     actor = models.CharField(max_length=300)
-    action = models.CharField(max_length=50)  # such as role.update
+    door = models.CharField(max_length=10, choices=Door, default=Door.SYSTEM)
+    action = models.CharField(max_length=50, db_index=True)  # such as role.update
     subject = models.CharField(max_length=300)
     before = models.JSONField(null=True)
     after = models.JSONField(null=True)

@@ -115,6 +115,7 @@ class Task(models.Model):
     agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="tasks", db_index=False)
     gpus = models.JSONField(default=list)  # device numbers
     ports = models.JSONField(default=list)
+    requeued_at = models.DateTimeField(null=True)  # when it last came to wait again
     started_at = models.DateTimeField(null=True)
     # Once it is to stop: why (a `StopCause` or `CANCEL`), and when SIGKILL follows SIGTERM.
     stop_cause = models.CharField(max_length=20, blank=True)

@@ -26,8 +26,10 @@ def test_the_name_in_basic_gives_no_rights(member, admin):
     assert reply(me(basic(f"admin:{create_token(member, by=member)}")))["level"] == "member"
 
 
-def test_a_real_password_is_no_token(member):
-    assert me(basic(f"member:{PASSWORD}")).status_code == 401
+def test_a_password_goes_only_in_basic_and_with_its_own_name(member):
+    assert reply(me(basic(f"member:{PASSWORD}")))["username"] == "member"
+    for header in (basic(f":{PASSWORD}"), basic(f"nobody:{PASSWORD}"), basic("member:wrong"), "Bearer correct"):
+        assert me(header).status_code == 401
 
 
 @pytest.mark.parametrize("header", ["Bearer", "Bearer a b", "Token x", "Basic a", "Basic é", "Bearer é\0", "x" * 9000])

@@ -22,7 +22,23 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("at", models.DateTimeField(auto_now_add=True, db_index=True)),
                 ("actor", models.CharField(max_length=300)),
-                ("action", models.CharField(max_length=50)),
+                (
+                    "door",
+                    models.CharField(
+                        choices=[
+                            ("console", "Console"),
+                            ("admin", "Admin"),
+                            ("rest", "REST"),
+                            ("command", "Command"),
+                            ("mesos", "Mesos"),
+                            ("agent", "Agent"),
+                            ("system", "System"),
+                        ],
+                        default="system",
+                        max_length=10,
+                    ),
+                ),
+                ("action", models.CharField(db_index=True, max_length=50)),
                 ("subject", models.CharField(max_length=300)),
                 ("before", models.JSONField(null=True)),
                 ("after", models.JSONField(null=True)),
@@ -31,6 +47,16 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "audit trail",
                 "ordering": ["-id"],
             },
+        ),
+        migrations.CreateModel(
+            name="WrongPassword",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(db_index=True)),
+                ("name_digest", models.CharField(db_index=True, max_length=64)),
+                ("source", models.CharField(db_index=True, max_length=100)),
+                ("known_browser", models.BooleanField()),
+            ],
         ),
         migrations.CreateModel(
             name="Installation",
@@ -190,6 +216,7 @@ class Migration(migrations.Migration):
                 ("digest", models.CharField(max_length=64, unique=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("expires_at", models.DateTimeField(blank=True, null=True)),
+                ("last_used_at", models.DateTimeField(blank=True, null=True)),
                 (
                     "user",
                     models.ForeignKey(

@@ -17,6 +17,7 @@ from cluster.tenancy.services.tokens import (
     is_join_token,
     revoke_token,
     update_token,
+    use_token,
     user_for_token,
 )
 
@@ -38,6 +39,7 @@ __all__ = [
     "update_role",
     "update_token",
     "update_user",
+    "use_token",
     "user_fields",
     "user_for_token",
     "warnings_by_role",

@@ -8,7 +8,7 @@ from django.contrib.auth.hashers import make_password
 from allocation.errors import BadInput, quoted
 from cluster.cycles.changes import configuration_change
 from cluster.lookups import afresh, named
-from cluster.tenancy import audit
+from cluster.tenancy import audit, throttle
 from cluster.tenancy.documents import UserDocument, amended
 from cluster.tenancy.models import Level, User
 from cluster.tenancy.permissions import require, role_names
@@ -53,6 +53,8 @@ def update_user(user: User, written: object, *, by: User) -> User:
             _keep_an_admin(user, field="level" if document.active else "active")
         user.password = hashed or user.password
         _store(user, document)
+        if password:
+            throttle.forgive(user.username)
         after = user_fields(user) | ({"password": "(changed)"} if password else {})
         audit.record_change(by, "user.update", user, before, after)
     return user

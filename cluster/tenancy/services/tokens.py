@@ -1,6 +1,6 @@
 """Tokens for people and programs, and join tokens for agents."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -15,6 +15,8 @@ from cluster.tenancy.credentials import digest_of, new_secret
 from cluster.tenancy.documents import TokenChange, amended
 from cluster.tenancy.models import Level, Token, User
 from cluster.tenancy.permissions import may_administer, require
+
+USE_NOTED_EVERY = timedelta(minutes=5)
 
 
 def create_token(user: User, *, by: User, name: str = "", expires_at: datetime | None = None) -> str:
@@ -39,7 +41,7 @@ def update_token(token: Token, written: object, *, by: User) -> Token:
     if token.expires_at and (expires_at is None or expires_at > token.expires_at) and not may_administer(by):
         raise PermissionDenied("Only an admin can put off a token's expiry.")
     token.name, token.expires_at = document.name, expires_at
-    token.save()
+    token.save(update_fields=["name", "expires_at"])
     audit.record_change(by, "token.update", f"token {token.pk}", before, _token_fields(token))
     return token
 
@@ -58,13 +60,21 @@ def find_token(secret: str) -> Token | None:
     return tokens.select_related("user").first()
 
 
+def use_token(secret: str) -> Token | None:
+    """As `find_token`, for a request that it lets in."""
+    token, now = find_token(secret), timezone.now()
+    if token and (token.last_used_at is None or now - token.last_used_at >= USE_NOTED_EVERY):
+        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+    return token
+
+
 def user_for_token(secret: str) -> User | None:
     token = find_token(secret)
     return token.user if token else None
 
 
 def is_join_token(secret: str) -> bool:
-    token = find_token(secret)
+    token = use_token(secret)
     return token is not None and token.kind == Token.Kind.JOIN
 
 

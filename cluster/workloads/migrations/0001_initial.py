@@ -118,6 +118,7 @@ class Migration(migrations.Migration):
                 ("attempt", models.PositiveIntegerField(default=0)),
                 ("gpus", models.JSONField(default=list)),
                 ("ports", models.JSONField(default=list)),
+                ("requeued_at", models.DateTimeField(null=True)),
                 ("started_at", models.DateTimeField(null=True)),
                 ("stop_cause", models.CharField(blank=True, max_length=20)),
                 ("kill_at", models.DateTimeField(null=True)),
