@@ -48,7 +48,7 @@ def browser_errors():
 
 @pytest.fixture
 def page(browser, browser_errors):
-    """A fresh visitor. The test fails on a script or console error, a breach of the CSP or a request to another host."""
+    """A fresh visitor. A script or console error, a breach of the CSP or a request to another host fails the test."""
     with browser.new_context(viewport={"width": 1360, "height": 900}, locale="en-GB", timezone_id="UTC") as context:
         yield watched_page(context, browser_errors)
     assert browser_errors == []
