@@ -4,14 +4,18 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from allocation.amounts import UNIT, Amounts, describe, describe_amount
+from allocation.amounts import PORTS, UNIT, Amounts, describe, describe_amount
 from allocation.books import Books
 from allocation.books.agents import Agent, Reservation, in_force, unused_parts, usage_by_role
+from allocation.books.work import Run
 from allocation.errors import BadInput
 from allocation.names import is_within, lineage
+from allocation.parcels import PLAIN
 from allocation.promises import firm_runs
+from allocation.ranges import Ranges, common, joined, ranges_of
+from allocation.ranges import without as ranges_without
 from allocation.specs import NEVER, ReservationSpec, WindowSpec
-from allocation.vectors import FIELD, GPUS_SHIFT, greatest, less, mask_of, times_within
+from allocation.vectors import FIELD, GPUS_SHIFT, Vector, greatest, less, mask_of, times_within
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +26,7 @@ class Booking:
     agent: str | None = None
     start: float = -NEVER
     end: float = NEVER
+    ports: Ranges = ()  # which ones, on `agent`
 
 
 class Refused(BadInput):
@@ -32,7 +37,10 @@ class Refused(BadInput):
 
 def admit(books: Books, booking: Booking, now: float, without: Iterable[ReservationSpec] = ()) -> dict[str, int]:
     """The slots that each agent gives. Preemptible tasks are not in a booking's way: they will only have borrowed."""
+    without = tuple(without)
     calendar = _Calendar(books, booking, max(booking.start, now), without)
+    if booking.ports and (clash := calendar.port_clash(now, joined(part for spec in without for part in spec.ports))):
+        raise Refused(clash, None)
     slots = calendar.slots_at(calendar.start)
     excess = calendar.excess_at(calendar.start)
     if slots.total() < booking.count:
@@ -63,7 +71,10 @@ class _Calendar:
         for spec in without:
             if spec in self._specs:
                 self._specs.remove(spec)
-        self._agents = [agent for name, agent in sorted(books.agents.items()) if booking.agent in (None, name)]
+        if booking.agent is None:
+            self._agents = [agent for _, agent in sorted(books.agents.items()) if agent.spec.active]
+        else:
+            self._agents = [books.agents[booking.agent]] if booking.agent in books.agents else []
         self._reservations: dict[str, list[Reservation]] = {}
         for spec in self._specs:
             reservation = Reservation(books.roles.get(spec.role), books.layout.pack(spec.amounts), spec.start, spec.end)
@@ -75,6 +86,23 @@ class _Calendar:
 
     def slots_at(self, start: float) -> Counter[Agent]:
         return +Counter({agent: self._slots(agent, start) for agent in self._agents})
+
+    def port_clash(self, now: float, own: Ranges) -> str | None:
+        """Why the ports that it names cannot be had. Those that it has already may be in use."""
+        asked, end = self._booking.ports, self._booking.end
+        for agent in self._agents:
+            meeting = (spec for spec in self._specs if spec.start < end and spec.end > self.start)
+            reserved = joined(part for spec in meeting if spec.agent == agent.name for part in spec.ports)
+            in_use = ranges_without(ranges_of(agent.ports), own) if self.start <= now else ()
+            faults = {
+                "is not among its ports": ranges_without(asked, agent.spec.resources.ranges.get(PORTS, ())),
+                "is reserved already": common(asked, reserved),
+                "is in use": common(asked, in_use),
+            }
+            for fault, ports in faults.items():
+                if ports:
+                    return f"on agent {agent.name}, port {ports[0][0]} {fault}"
+        return None
 
     def rank(self, agent: Agent, slots: int, now: float) -> tuple[bool, bool, bool, int, str]:
         """Away from scarce things that it does not want, from windows and from running work; on few agents."""
@@ -122,6 +150,10 @@ class _Calendar:
                     return at
         return None
 
+    def _unreserved_part(self, run: Run) -> Vector:
+        launch = run.group.job.spec.launch
+        return self._books.layout.pack(launch.parcel.part(PLAIN).countable()) if launch else 0
+
     def _slots(self, agent: Agent, start: float) -> int:
         end = start + self._length
         for window in self._windows.get(agent.name, ()):
@@ -132,10 +164,16 @@ class _Calendar:
                 return 0
         reservations = self._reservations.get(agent.name, [])
         others = [run for run in firm_runs(agent) if not is_within(run.group.job.role.name, self._booking.role)]
+        # A framework's task that was given unreserved room stays outside every reservation, even its own role's.
+        outside = {run: self._unreserved_part(run) for run in firm_runs(agent) if run.group.job.spec.launch}
         peak = 0
         for at in {start, *(reservation.start for reservation in reservations if start < reservation.start < end)}:
             usage = usage_by_role(run for run in others if run.deadline > at)
-            peak = greatest(peak, sum(usage.values()) + sum(unused_parts(in_force(reservations, at), usage).values()))
+            for run in others:
+                if run in outside and run.deadline > at:
+                    usage[run.group.job.role] = less(usage[run.group.job.role], outside[run])
+            taken = sum(usage.values()) + sum(part for run, part in outside.items() if run.deadline > at)
+            peak = greatest(peak, taken + sum(unused_parts(in_force(reservations, at), usage).values()))
         room = less(agent.capacity, peak)
         slots, gpus = times_within(room, self._need), self._need >> GPUS_SHIFT & FIELD
         if 0 < gpus < UNIT:  # a fraction lies on one device

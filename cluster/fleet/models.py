@@ -86,6 +86,10 @@ class Reservation(models.Model):
     # What frameworks tell it from its role's others by: its principal and labels as JSON, or nothing if it is static.
     mark = models.TextField(blank=True, default=UNMARKED)
     ports = models.JSONField(default=list, blank=True)  # as ranges, if it says which; `amounts` then counts them
+    # It stands in its agent's --resources, and changes only with them.
+    declared = models.BooleanField(default=False)
+    # A framework made it, so the role's frameworks may also give it back.
+    from_offer = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["id"]

@@ -26,6 +26,10 @@ def test_a_reservation_on_an_agent_lasts_for_good(api):
         "start": None,
         "end": None,
         "slots": {"gpu-2": 1},
+        "principal": None,
+        "labels": [],
+        "static": False,
+        "declared": False,
     }
     assert listed(api, "reservations", agent="gpu-2", role="eng", ended="false") == [reservation["id"]]
     assert listed(api, "reservations", agent="gpu-1") == listed(api, "reservations", within="Eng") == []

@@ -8,19 +8,25 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from allocation.amounts import PORTS, plain_map
 from allocation.documents.calendar import ReservationDocument
 from cluster.fleet import services
 from cluster.fleet.filters import ReservationFilter
 from cluster.fleet.models import Reservation, ReservedSlots
 from cluster.rest.openapi import changes_to
-from cluster.rest.views import AmountsMap, Reply, Rows
+from cluster.rest.views import Reply, Rows
+
+
+class LabelReply(Reply):
+    key: str
+    value: str | None
 
 
 class ReservationReply(Reply):
     id: int
     role: str
-    resources: AmountsMap
-    """Of one slot."""
+    resources: dict[str, int | float | list[list[int]]]
+    """Of one slot. `ports` is a number, or ranges if the reservation says which."""
     agent: str | None
     """The agent that was asked for; null for a booking."""
     count: int
@@ -28,6 +34,19 @@ class ReservationReply(Reply):
     end: datetime | None
     slots: dict[str, int]
     """How many it was given on each agent."""
+    principal: str | None
+    labels: list[LabelReply]
+    """With `principal`, what frameworks know a dynamic reservation by."""
+    static: bool
+    declared: bool
+    """It stands in its agent's --resources, and changes only with them."""
+
+
+def _reply(row: Reservation, slots: dict[str, int]) -> ReservationReply:
+    fields = {"principal": None, "labels": [], "static": False} | services.reservation_fields(row)
+    if ports := fields.pop(PORTS, None):
+        fields["resources"] = plain_map(row.amounts) | {PORTS: ports}
+    return ReservationReply.model_validate({"id": row.pk, "slots": slots, "declared": row.declared} | fields)
 
 
 class Reservations(Rows[Reservation]):
@@ -42,10 +61,7 @@ class Reservations(Rows[Reservation]):
         given = ReservedSlots.objects.filter(reservation__in=rows).order_by("agent__name")
         for reservation_id, agent, count in given.values_list("reservation", "agent__name", "count"):
             slots[reservation_id][agent] = count
-        return [
-            ReservationReply.model_validate({"id": row.pk, "slots": slots[row.pk]} | services.reservation_fields(row))
-            for row in rows
-        ]
+        return [_reply(row, slots[row.pk]) for row in rows]
 
     @extend_schema(request=ReservationDocument)
     def create(self, request: Request) -> Response:

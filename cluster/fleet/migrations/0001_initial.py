@@ -88,6 +88,8 @@ class Migration(migrations.Migration):
                 ("end", models.DateTimeField(blank=True, null=True)),
                 ("mark", models.TextField(blank=True, default="{}")),
                 ("ports", models.JSONField(blank=True, default=list)),
+                ("declared", models.BooleanField(default=False)),
+                ("from_offer", models.BooleanField(default=False)),
                 (
                     "agent",
                     models.ForeignKey(

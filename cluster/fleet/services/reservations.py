@@ -1,18 +1,23 @@
 """Reservations on an agent, and bookings, which are given their agents when they are accepted."""
 
 import math
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from django.utils import timezone
 
-from allocation.amounts import plain_map
+from allocation.amounts import PORTS, plain_map
 from allocation.booking import Booking, Refused, admit
+from allocation.books import Books
 from allocation.documents.calendar import ReservationDocument
-from allocation.errors import BadInput, quoted
+from allocation.errors import BadInput, quoted, read_field
+from allocation.marks import marking_of
+from allocation.resources import parse_values
 from allocation.specs import NEVER, ReservationSpec
 from cluster.cycles.changes import configuration_change
 from cluster.cycles.reader import current_books
 from cluster.fleet.models import Agent, Reservation, ReservedSlots
+from cluster.fleet.services.footing import Conflict, rearranging, rescind_offers_on
 from cluster.lookups import afresh, named
 from cluster.moments import iso, time_at
 from cluster.tenancy import audit
@@ -22,7 +27,7 @@ from cluster.tenancy.permissions import require
 from cluster.tenancy.services import find_roles
 
 
-class BookingRefused(BadInput):
+class BookingRefused(Conflict):
     """`earliest` is the first start at which the same request would fit, if there is one."""
 
     def __init__(self, message: str, *, field: str, earliest: datetime | None) -> None:
@@ -37,7 +42,8 @@ def create_reservation(written: object, *, by: User) -> Reservation:
     with configuration_change():
         reservation = Reservation()
         _book(reservation, document, replacing=[])
-        audit.record(by, "reservation.create", reservation, after=_audited(reservation))
+        rescind_offers_on(reservation)
+        audit.record(by, "reservation.create", reservation, after=audited(reservation))
     return reservation
 
 
@@ -45,29 +51,39 @@ def update_reservation(reservation: Reservation, written: object, *, by: User) -
     """It is admitted afresh, unless only its time is cut short: then it keeps its agents, and cannot be refused."""
     require(by, Level.OPERATOR, "change reservations")
     with configuration_change():
-        reservation = afresh(reservation)
-        before = _audited(reservation)
+        reservation = _changeable(reservation)
+        before = audited(reservation)
         current = ReservationDocument.parse(reservation_fields(reservation))
-        document = amended(ReservationDocument, reservation_fields(reservation), written)
-        if _only_shortens(document, current):
-            reservation.start, reservation.end = time_at(document.start), time_at(document.end)
-            reservation.save()
-        else:
-            _book(reservation, document, replacing=_specs(reservation, current))
-        audit.record_change(by, "reservation.update", reservation, before, _audited(reservation))
+        document = _amended(reservation, written)
+        with rearranging(list(reservation.slots.values_list("agent", flat=True))):
+            if _only_shortens(document, current):
+                reservation.start, reservation.end = time_at(document.start), time_at(document.end)
+                reservation.save()
+            else:
+                _book(reservation, document, replacing=_specs(reservation, current))
+        rescind_offers_on(reservation)
+        audit.record_change(by, "reservation.update", reservation, before, audited(reservation))
     return reservation
 
 
 def delete_reservation(reservation: Reservation, *, by: User) -> None:
     require(by, Level.OPERATOR, "delete reservations")
     with configuration_change():
-        reservation = afresh(reservation)
-        audit.record(by, "reservation.delete", reservation, before=_audited(reservation))
-        reservation.delete()
+        reservation = _changeable(reservation)
+        audit.record(by, "reservation.delete", reservation, before=audited(reservation))
+        with rearranging(list(reservation.slots.values_list("agent", flat=True))):
+            reservation.delete()
 
 
 def reservation_fields(reservation: Reservation) -> dict[str, object]:
     """The reservation as its document. Select `role` and `agent` when there are many."""
+    principal, labels = marking_of(reservation.mark)
+    unusual = {
+        "ports": reservation.ports,
+        "principal": principal,
+        "labels": [{"key": key, "value": value} for key, value in labels],
+        "static": not reservation.mark,
+    }
     return {
         "role": reservation.role.name,
         "resources": plain_map(reservation.amounts),
@@ -75,11 +91,28 @@ def reservation_fields(reservation: Reservation) -> dict[str, object]:
         "count": reservation.count,
         "start": iso(reservation.start),
         "end": iso(reservation.end),
-    }
+    } | {name: value for name, value in unusual.items() if value or value == ""}
 
 
-def _audited(reservation: Reservation) -> dict[str, object]:
+def audited(reservation: Reservation) -> dict[str, object]:
     return reservation_fields(reservation) | {"slots": dict(reservation.slots.values_list("agent__name", "count"))}
+
+
+def _changeable(reservation: Reservation) -> Reservation:
+    reservation = afresh(reservation)
+    if reservation.declared:
+        raise BadInput(f"the agent {reservation.agent} declares this reservation; change its --resources instead")
+    return reservation
+
+
+def _amended(reservation: Reservation, written: object) -> ReservationDocument:
+    """New `resources` with another number of ports do not keep the ports that were named."""
+    fields = reservation_fields(reservation)
+    if reservation.ports and isinstance(written, Mapping) and written.get("resources"):
+        values = read_field("resources", parse_values, written["resources"])
+        if values.get(PORTS) != reservation.amounts[PORTS]:
+            del fields[PORTS]
+    return amended(ReservationDocument, fields, written)
 
 
 def _span(document: ReservationDocument) -> tuple[float, float]:
@@ -89,7 +122,7 @@ def _span(document: ReservationDocument) -> tuple[float, float]:
 def _only_shortens(new: ReservationDocument, old: ReservationDocument) -> bool:
     (start, end), (old_start, old_end) = _span(new), _span(old)
     alike = (new.role, new.resources, new.agent, new.count) == (old.role, old.resources, old.agent, old.count)
-    return alike and old_start <= start and end <= old_end
+    return alike and (new.mark, new.ports) == (old.mark, old.ports) and old_start <= start and end <= old_end
 
 
 def _specs(reservation: Reservation, document: ReservationDocument) -> list[ReservationSpec]:
@@ -99,6 +132,8 @@ def _specs(reservation: Reservation, document: ReservationDocument) -> list[Rese
             agent,
             {name: amount * count for name, amount in document.resources.items()},
             *_span(document),
+            document.mark,
+            document.ports,
         )
         for agent, count in reservation.slots.values_list("agent__name", "count")
     ]
@@ -108,9 +143,10 @@ def _book(reservation: Reservation, document: ReservationDocument, *, replacing:
     if document.end is not None and document.end <= timezone.now().timestamp():
         raise BadInput("is in the past", field="end")
     reservation.role = find_roles([document.role])[document.role]
-    reservation.agent = _reachable_agent(document.agent) if document.agent else None
+    reservation.agent = reachable_agent(document.agent) if document.agent else None
     slots = _admit(document, replacing)
     reservation.amounts, reservation.count = document.resources, document.count
+    reservation.mark, reservation.ports = document.mark, [list(bounds) for bounds in document.ports]
     reservation.start, reservation.end = time_at(document.start), time_at(document.end)
     reservation.save()
     reservation.slots.all().delete()
@@ -120,18 +156,22 @@ def _book(reservation: Reservation, document: ReservationDocument, *, replacing:
     )
 
 
-def _reachable_agent(name: str) -> Agent:
+def reachable_agent(name: str) -> Agent:
     agent = named(Agent.objects.all(), [name], field="agent")[name]
     if not agent.reachable:
-        raise BadInput(f"the agent {quoted(name)} is unreachable, so nothing can be promised on it", field="agent")
+        raise Conflict(f"the agent {quoted(name)} is unreachable, so nothing can be promised on it", field="agent")
     return agent
 
 
 def _admit(document: ReservationDocument, replacing: list[ReservationSpec]) -> dict[str, int]:
-    booking = Booking(document.role, document.resources, document.count, document.agent, *_span(document))
+    slots = document.resources, document.count, document.agent
+    with current_books() as books:
+        return admit_now(books, Booking(document.role, *slots, *_span(document), document.ports), replacing)
+
+
+def admit_now(books: Books, booking: Booking, replacing: Iterable[ReservationSpec] = ()) -> dict[str, int]:
     try:
-        with current_books() as books:
-            return admit(books, booking, timezone.now().timestamp(), without=replacing)
+        return admit(books, booking, timezone.now().timestamp(), without=replacing)
     except Refused as refusal:
         field, message = refusal.problems[0]
         earliest = None if refusal.earliest is None else time_at(math.ceil(refusal.earliest))
