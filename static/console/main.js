@@ -2,6 +2,8 @@
 import { refreshCharts } from "./charts/chart.js";
 import { followLogs } from "./log.js";
 import { morph } from "./morph.js";
+import { followParts } from "./parts.js";
+import "./picking.js";
 import { get, Refused, repeat } from "./server.js";
 import { localiseTimes, timeText } from "./times.js";
 
@@ -29,6 +31,7 @@ async function refreshText() {
 async function refresh() {
   await refreshText();
   followLogs(main);
+  followParts(main);
   await refreshCharts(main);
 }
 
@@ -42,11 +45,18 @@ document.addEventListener("click", (event) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  const search = main.querySelector(".filters input");
+  const search = main.querySelector(".filters input:not([type=hidden])") ?? document.querySelector(".finder input");
   if (event.key === "/" && search && !event.target.matches("input, select, textarea")) {
     event.preventDefault();
     search.focus();
   }
+});
+
+document.addEventListener("click", async ({ target }) => {
+  const source = document.getElementById(target.dataset.copies);
+  if (!source) return;
+  getSelection().selectAllChildren(source); // a page served over plain HTTP has no clipboard
+  await navigator.clipboard?.writeText(source.textContent).catch(() => {});
 });
 
 // Filters that were left blank stay out of the URL.
@@ -57,5 +67,6 @@ document.addEventListener("formdata", ({ target, formData }) => {
 
 localiseTimes(document);
 followLogs(main);
+followParts(main);
 refreshCharts(main);
 if (main.hasAttribute("data-live")) repeat(refresh, REFRESH_MS);

@@ -1,10 +1,12 @@
 // Makes a part of the page look like a fresh copy of it by changing only what differs, so that focus, scroll and
 // selection stay. What a script or the visitor fills in is marked `data-keep`, and is left alone.
+// So is a table while rows of it are ticked, lest they move to another page.
+const KEPT = "[data-keep], [data-part], table:has(.pick :checked)";
 
 export function morph(shown, fresh) {
   if (shown.nodeType !== Node.ELEMENT_NODE) {
     if (shown.nodeValue !== fresh.nodeValue) shown.nodeValue = fresh.nodeValue;
-  } else if (!shown.hasAttribute("data-keep") && !shown.isEqualNode(fresh)) {
+  } else if (!shown.matches(KEPT) && !shown.isEqualNode(fresh)) {
     morphAttributes(shown, fresh);
     morphChildren(shown, fresh);
   }
@@ -19,7 +21,7 @@ function morphAttributes(shown, fresh) {
   }
 }
 
-function morphChildren(shown, fresh) {
+export function morphChildren(shown, fresh) {
   // Children pair up by id, and those without one by kind, in order.
   const kindOf = (node) => `${node.nodeName}#${node.id ?? ""}`;
   const unpaired = Map.groupBy(shown.childNodes, kindOf);

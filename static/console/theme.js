@@ -16,6 +16,8 @@
     localStorage.setItem(KEY, JSON.stringify(dark === system.matches ? "auto" : dark ? "dark" : "light"));
     apply();
   });
+  // Forms and periods on the server go by the viewer's clock.
+  document.cookie = `time_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/ui/; max-age=31536000; samesite=lax`;
   system.addEventListener("change", apply);
   apply();
 })();

@@ -12,8 +12,10 @@ from django.templatetags.static import static
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
+from cluster.console.assets import plotly_url
 from cluster.console.charts.history import DEFAULT_PERIOD, PERIODS
 from cluster.console.listing import ORDERING
+from cluster.console.menu import menu
 from cluster.console.palette import Palette, RoleLabel
 from cluster.console.usage import Share
 from cluster.console.wording import percent
@@ -24,6 +26,8 @@ register = template.Library()
 
 register.filter(may_administer)
 register.filter(may_operate)
+register.simple_tag(menu)
+register.simple_tag(plotly_url)
 
 _palettes: WeakKeyDictionary[HttpRequest, Palette] = WeakKeyDictionary()
 
@@ -44,13 +48,6 @@ def icon(name: str) -> str:
     return format_html(
         '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("console/icons.svg"), name
     )
-
-
-@register.simple_tag(takes_context=True)
-def menu_link(context: RequestContext, page: str, title: str, *pages_below: str) -> str:
-    match = context.request.resolver_match
-    current = format_html(' aria-current="{}"', "page") if match and match.url_name in (page, *pages_below) else ""
-    return format_html('<a href="{}"{}>{}<span>{}</span></a>', reverse(f"console:{page}"), current, icon(page), title)
 
 
 @register.simple_tag

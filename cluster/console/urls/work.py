@@ -1,9 +1,10 @@
 from django.urls import URLPattern, path
 
-from cluster.console.views import agents, charts, jobs, overview, tasks
+from cluster.console.views import agents, charts, finding, jobs, overview, tasks
 
 urlpatterns: list[URLPattern] = [
     path("", overview.overview, name="overview"),
+    path("find/", finding.find, name="find"),
     path("jobs/", jobs.job_list, name="jobs"),
     path("jobs/<int:id>/", jobs.job_detail, name="job"),
     path("jobs/<int:id>/cancel/", jobs.cancel, name="cancel"),

@@ -25,7 +25,7 @@ function loadPlotly() {
       plotly = undefined;
       failed(new Error("Plotly could not be fetched"));
     };
-    document.head.append(element("script", { src: document.body.dataset.plotly, onload: loaded, onerror }));
+    document.head.append(element("script", { src: document.querySelector("[data-plotly]").dataset.plotly, onload: loaded, onerror }));
   });
   return plotly;
 }
