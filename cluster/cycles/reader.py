@@ -3,19 +3,23 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 
 from allocation.books import Books
+from cluster.cycles.changes import configuration_change
 from cluster.cycles.chores import Chore
+from cluster.cycles.configuration import load_configuration
 from cluster.cycles.ledger import Ledger
-from cluster.cycles.models import DEFAULT_POOL
+from cluster.cycles.models import DEFAULT_POOL, Pool
 
 WARM_EVERY = 2.0
 
 _ledgers: dict[str, Ledger] = {}
 _lock = threading.RLock()
+_lent: ContextVar[Books | None] = ContextVar("lent", default=None)  # inside `configuring`
 
 
 @contextmanager
@@ -25,6 +29,10 @@ def current_books(pool: str = DEFAULT_POOL) -> Iterator[Books]:
     Inside a transaction they are loaded afresh, which is slow on a large cluster: what it has written may yet be
     rolled back, so the shared books must not see it.
     """
+    if pool == DEFAULT_POOL and (books := _lent.get()):
+        books.configure(load_configuration(pool, timezone.now()))
+        yield books
+        return
     if connection.in_atomic_block:
         yield _caught_up(Ledger(pool))
         return
@@ -32,6 +40,27 @@ def current_books(pool: str = DEFAULT_POOL) -> Iterator[Books]:
         if pool not in _ledgers:
             _ledgers[pool] = Ledger(pool)
         yield _caught_up(_ledgers[pool])
+
+
+@contextmanager
+def configuring() -> Iterator[None]:
+    """A `configuration_change` in which `current_books` is quick: it lends the shared books, under the configuration
+    as the transaction has it. Change no agent, job or task in it. Other readers wait, so keep it short.
+    """
+    if connection.in_atomic_block:
+        with configuration_change():
+            yield
+        return
+    with current_books(), transaction.atomic():
+        list(Pool.objects.select_for_update(no_key=True).values_list("name"))
+        ledger = _ledgers[DEFAULT_POOL]
+        lent = _lent.set(_caught_up(ledger))  # nothing is written yet, and nobody else can write now
+        try:
+            with configuration_change():
+                yield
+        finally:
+            _lent.reset(lent)
+            ledger.books.configure(ledger.configuration)
 
 
 @contextmanager

@@ -33,6 +33,12 @@ def submit_jobs(written: Sequence[object], idempotency_key: str = "", *, by: Use
     return _submit(written, idempotency_key, by, listed=True)
 
 
+def accept_jobs(written: Sequence[object], *, by: User) -> list[Accepted]:
+    """Checks a list as `submit_jobs` would, but asks for no commands and writes nothing: for a preview."""
+    require(by, Level.MEMBER, "submit jobs")
+    return _accept_all(_parse(written, listed=True, to_run=False), written, afresh(by), listed=True)
+
+
 def _submit(written: Sequence[object], key: str, by: User, *, listed: bool) -> list[Job]:
     require(by, Level.MEMBER, "submit jobs")
     if len(key) > LONGEST_KEY or not key.isprintable():
@@ -42,27 +48,22 @@ def _submit(written: Sequence[object], key: str, by: User, *, listed: bool) -> l
     with change() as revision:
         if key and (earlier := _submitted_before(key, requests, by)):
             return earlier
-        roles = {role.name: role for role in Role.objects.all()}
-        accepted = []
-        for position, (document, request) in enumerate(zip(documents, requests, strict=True)):
-            with _placed(position, listed=listed):
-                accepted.append(_accept(document, request, roles))
         owner = afresh(by)
-        prefetch_related_objects([owner], "roles")
-        require_run_in(owner, dict.fromkeys(document.role for document in documents))
+        accepted = _accept_all(documents, requests, owner, listed=listed)
         jobs = insert_jobs(accepted, owner, key, revision)
         _audit(jobs, documents, by)
     return jobs
 
 
-def _parse(written: Sequence[object], *, listed: bool) -> list[JobDocument]:
+def _parse(written: Sequence[object], *, listed: bool, to_run: bool = True) -> list[JobDocument]:
     if not 0 < len(written) <= MOST_JOBS:
         raise BadInput(f"a list has 1 to {MOST_JOBS:,} jobs, not {len(written):,}")
     documents, tasks = [], 0
     for position, job in enumerate(written):
         with _placed(position, listed=listed):
             documents.append(JobDocument.parse(job))
-            documents[-1].require_commands()
+            if to_run:
+                documents[-1].require_commands()
         if (tasks := tasks + _count_tasks(documents[-1:])) > MOST_LIST_TASKS:
             raise BadInput(f"a list of jobs has at most {MOST_LIST_TASKS:,} tasks, and job [{position}] passes that")
     return documents
@@ -91,6 +92,19 @@ def _submitted_before(key: str, requests: list[object], by: User) -> list[Job]:
 def _in_floats(requests: list[object]) -> object:
     """PostgreSQL gives 1e25 back as a whole number, which no float equals."""
     return json.loads(json.dumps(requests), parse_int=float)
+
+
+def _accept_all(
+    documents: Sequence[JobDocument], requests: Sequence[object], owner: User, *, listed: bool
+) -> list[Accepted]:
+    roles = {role.name: role for role in Role.objects.all()}
+    accepted = []
+    for position, (document, request) in enumerate(zip(documents, requests, strict=True)):
+        with _placed(position, listed=listed):
+            accepted.append(_accept(document, request, roles))
+    prefetch_related_objects([owner], "roles")
+    require_run_in(owner, dict.fromkeys(document.role for document in documents))
+    return accepted
 
 
 def _accept(document: JobDocument, request: object, roles: Mapping[str, Role]) -> Accepted:

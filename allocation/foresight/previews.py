@@ -1,0 +1,128 @@
+"""What a change would do: the difference between the books settled with it, and settled without it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from allocation.foresight.copying import Likeness, Pause
+from allocation.foresight.effects import Effect, Effects, Outcome, beyond, in_order, outcome_of
+from allocation.foresight.later import at_windows, bookings_awaited, play_to_bookings
+from allocation.foresight.trial import OutOfTime, Trial
+from allocation.specs import Configuration, JobSpec
+from allocation.standing import RoleStanding, role_standings
+
+__all__ = ["Effect", "Preview", "Shares", "preview"]
+
+_NO_ROLE = RoleStanding({}, 0.0, None, {}, None, None, 0, 0)
+
+
+class Shares(NamedTuple):
+    """Once all has settled, without the change and with it. What begins later does not show in them."""
+
+    role: str
+    before: RoleStanding
+    after: RoleStanding
+
+    @property
+    def changed(self) -> bool:
+        return self.before.allocated != self.after.allocated
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    starts: tuple[Effect, ...]
+    evictions: tuple[Effect, ...]
+    held_back: tuple[Effect, ...]  # would have started
+    spared: tuple[Effect, ...]  # would have been evicted
+    shares: tuple[Shares, ...]
+    settled_at: float  # when the last of it happens, but for what is `later`
+    horizon: float  # how far both were played
+    is_complete: bool
+
+
+class _World(NamedTuple):
+    near: Outcome
+    at_windows: Effects
+    standings: dict[str, RoleStanding]
+    is_settled: bool
+
+
+def preview(
+    likeness: Likeness,
+    now: float,
+    configuration: Configuration,
+    jobs: Sequence[JobSpec] = (),
+    pause: Pause = lambda: None,
+) -> Preview:
+    """Raises `OutOfTime` if the pause does so before both have settled."""
+    with Trial(likeness, now, pause) as trial:
+        new_ids = _make_change(trial, configuration, jobs)
+        changed = _settled(trial, None)
+        until = trial.quiet_at
+        settled_at = max([now, *trial.starts.values(), *(it.stop.kill_at for it in trial.stops.values())])
+        awaited = bookings_awaited(trial, likeness.configuration)
+        trial.undo()
+        anyway = _settled(trial, until)
+        is_complete, booked = changed.is_settled and anyway.is_settled, Outcome({}, {})
+        if awaited:
+            try:
+                without = play_to_bookings(trial, awaited)
+                trial.undo()
+                _make_change(trial, configuration, jobs)
+                trial.settle()
+                booked = Outcome(*map(beyond, play_to_bookings(trial, awaited), without))
+            except OutOfTime:
+                is_complete = False
+
+    def listed(*parts: Effects) -> tuple[Effect, ...]:
+        effects = _summed(parts)
+        for position, job in enumerate(new_ids):
+            if job in effects:
+                effects[job] = replace(effects[job], job=None, new=position)
+        return in_order(effects)
+
+    evicted, evicted_anyway = (_summed([world.near.evictions, world.at_windows]) for world in (changed, anyway))
+    return Preview(
+        starts=listed(beyond(changed.near.starts, anyway.near.starts), booked.starts),
+        evictions=listed(_evictions(changed, anyway), booked.evictions),
+        held_back=listed(beyond(anyway.near.starts, changed.near.starts)),
+        spared=listed(beyond(evicted_anyway, evicted)),
+        shares=tuple(
+            Shares(name, anyway.standings.get(name, _NO_ROLE), changed.standings.get(name, _NO_ROLE))
+            for name in sorted({*anyway.standings, *changed.standings})
+        ),
+        settled_at=settled_at,
+        horizon=until,
+        is_complete=is_complete,
+    )
+
+
+def _make_change(trial: Trial, configuration: Configuration, jobs: Sequence[JobSpec]) -> list[int]:
+    trial.configure(configuration)
+    return [trial.submit(job) for job in jobs]
+
+
+def _settled(trial: Trial, until: float | None) -> _World:
+    is_settled = trial.settle(until)
+    return _World(outcome_of(trial), at_windows(trial), role_standings(trial.books), is_settled)
+
+
+def _evictions(changed: _World, anyway: _World) -> Effects:
+    """A task that next week's window would evict anyway is still news if it goes today."""
+    near = beyond(changed.near.evictions, anyway.near.evictions)
+    sooner = {job: effect for job, effect in anyway.at_windows.items() if not _is_sooner(changed, job, effect)}
+    gone_anyway = _summed([beyond(anyway.near.evictions, changed.near.evictions), sooner])
+    return _summed([near, beyond(changed.at_windows, gone_anyway)])
+
+
+def _is_sooner(changed: _World, job: int, than: Effect) -> bool:
+    return job in changed.at_windows and changed.at_windows[job].at < than.at
+
+
+def _summed(parts: Sequence[Effects]) -> dict[int, Effect]:
+    """Each job once, described by the first part that has it."""
+    effects: dict[int, Effect] = {}
+    for part in parts:
+        for job, effect in part.items():
+            effects[job] = replace(effects[job], tasks=effects[job].tasks + effect.tasks) if job in effects else effect
+    return effects
