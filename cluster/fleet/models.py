@@ -10,7 +10,7 @@ from cluster.tenancy.models import Role
 
 
 class AgentState(models.TextChoices):
-    """Not stored: it follows from `Agent.reachable`, the windows and the clock."""
+    """Not stored: it follows from the agent's row, the windows and the clock."""
 
     ACTIVE = "active"
     DRAINING = "draining"

@@ -20,16 +20,19 @@ def with_state(agents: QuerySet[Agent], now: datetime | None = None) -> QuerySet
 
     It is down once it is empty in an open window, reachable or not, since machines are switched off for maintenance.
     It is draining until then, from the moment that a window is near enough to keep open-ended work off it.
+    One that is deactivated is draining too, and down once it is empty if its tasks were stopped.
     """
     now = now or timezone.now()
     windows = MaintenanceWindow.objects.filter(not_over(now))
     near = now + timedelta(seconds=current_policy().drain_lead)
     busy = Exists(Task.objects.filter(agent=OuterRef("pk"), state=State.RUNNING))
+    emptied = Q(pk__in=windows.filter(start__lte=now).values("agents")) | Q(drain__isnull=False)
+    closing = Q(pk__in=windows.filter(start__lte=near).values("agents")) | Q(deactivated=True)
     return agents.annotate(
         state=Case(
-            When(Q(pk__in=windows.filter(start__lte=now).values("agents")) & ~busy, then=Value(AgentState.DOWN)),
+            When(emptied & ~busy, then=Value(AgentState.DOWN)),
             When(reachable=False, then=Value(AgentState.UNREACHABLE)),
-            When(pk__in=windows.filter(start__lte=near).values("agents"), then=Value(AgentState.DRAINING)),
+            When(closing, then=Value(AgentState.DRAINING)),
             default=Value(AgentState.ACTIVE),
         )
     )

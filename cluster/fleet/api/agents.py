@@ -34,6 +34,8 @@ class AgentReply(Reply):
     allocated: AmountsMap
     attributes: dict[str, Attribute]
     version: str
+    deactivated: bool
+    """Through Mesos's routes: it gets no new work until it is resumed."""
     simulated: bool
     unix_account: str
     """The account that it runs as. Unless that is root, so do all its tasks."""
@@ -68,6 +70,7 @@ class Agents(Rows[Agent]):
                 allocated=allocated[agent.name],
                 attributes=agent.attributes,
                 version=agent.version,
+                deactivated=agent.deactivated,
                 simulated=agent.simulated,
                 unix_account=agent.unix_account,
                 running=running.get(agent.pk, 0),
@@ -92,7 +95,7 @@ class Agents(Rows[Agent]):
 
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, name: str) -> Response:
-        """Ends, for this agent, every drain and window that is open now. For operators."""
+        """Ends, for this agent, every drain and window that is open now, and a deactivation. For operators."""
         agent = self.get_object()
         services.resume([agent], by=self.user)
         return self.stored(agent)

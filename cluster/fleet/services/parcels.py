@@ -15,7 +15,7 @@ from allocation.resources import Resources, parse_resources
 from allocation.specs import AgentSpec
 from cluster.cycles.changes import configuration_change
 from cluster.cycles.configuration import load_configuration
-from cluster.cycles.reader import current_books
+from cluster.cycles.reader import configuring, current_books
 from cluster.fleet.models import Agent, Reservation, ReservedSlots
 from cluster.fleet.services.footing import Conflict, rearranging, slots_in_force
 from cluster.fleet.services.reservations import admit_now, audited, reachable_agent
@@ -31,7 +31,7 @@ def reserve_parcel(agent: Agent, parcel: Parcel, *, by: User, offered_in: str | 
     _check(parcel, "make", by, offered_in)
     if foreign := [origin.role for origin in parcel.parts if offered_in not in (None, origin.role)]:
         raise BadInput(f"an offer to the role {quoted(offered_in)} cannot be reserved for {quoted(foreign[0])}")
-    with configuration_change(), rearranging([agent.pk], rescind=offered_in is None):
+    with configuring(), rearranging([agent.pk], rescind=offered_in is None):
         agent = reachable_agent(afresh(agent).name)
         for origin, part in parcel.parts.items():
             role = _role(origin.role, by)

@@ -15,7 +15,7 @@ from allocation.marks import marking_of
 from allocation.resources import parse_values
 from allocation.specs import NEVER, ReservationSpec
 from cluster.cycles.changes import configuration_change
-from cluster.cycles.reader import current_books
+from cluster.cycles.reader import configuring, current_books
 from cluster.fleet.models import Agent, Reservation, ReservedSlots
 from cluster.fleet.services.footing import Conflict, rearranging, rescind_offers_on
 from cluster.lookups import afresh, named
@@ -39,7 +39,7 @@ class BookingRefused(Conflict):
 def create_reservation(written: object, *, by: User) -> Reservation:
     require(by, Level.OPERATOR, "make reservations")
     document = ReservationDocument.parse(written)
-    with configuration_change():
+    with configuring():
         reservation = Reservation()
         _book(reservation, document, replacing=[])
         rescind_offers_on(reservation)
@@ -50,7 +50,7 @@ def create_reservation(written: object, *, by: User) -> Reservation:
 def update_reservation(reservation: Reservation, written: object, *, by: User) -> Reservation:
     """It is admitted afresh, unless only its time is cut short: then it keeps its agents, and cannot be refused."""
     require(by, Level.OPERATOR, "change reservations")
-    with configuration_change():
+    with configuring():
         reservation = _changeable(reservation)
         before = audited(reservation)
         current = ReservationDocument.parse(reservation_fields(reservation))
