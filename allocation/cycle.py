@@ -6,6 +6,9 @@ from allocation.eviction.claims import start_claims
 from allocation.eviction.evictor import Evictor
 from allocation.holds.review import review_holds, wake_when_holds_lapse
 from allocation.moves import Moves
+from allocation.offers.dealer import Dealer
+from allocation.offers.making import make_offers
+from allocation.offers.review import clear_held_room, review_offers
 from allocation.placement.value import expire_valuer
 from allocation.plan import Plan
 from allocation.shares import age_history, record_history
@@ -21,7 +24,12 @@ def run_cycle(books: Books, now: float) -> Plan:
     expire_valuer(books)
     moves = Moves(books, now)
     stop_what_must_end(moves)
-    _serve_the_waiting(moves)
+    dealer = Dealer(moves) if books.market else None
+    if dealer:
+        review_offers(dealer)
+    _serve_the_waiting(moves, dealer)
+    if dealer:
+        make_offers(dealer)
     record_history(books, now)
     wake_at_next_time_limit(moves)
     wake_when_holds_lapse(moves)
@@ -29,7 +37,7 @@ def run_cycle(books: Books, now: float) -> Plan:
     return moves.plan
 
 
-def _serve_the_waiting(moves: Moves) -> None:
+def _serve_the_waiting(moves: Moves, dealer: Dealer | None) -> None:
     """Sweeps until one changes nothing: a start can let a hold go, or lift its role above its guarantee."""
     starter, evictor, displaced = Starter(moves), Evictor(moves), set[Job]()
     swept_at = None
@@ -40,4 +48,6 @@ def _serve_the_waiting(moves: Moves) -> None:
             start_claims(moves, starter)
         review_holds(moves)
         starter.look_afresh()
-        Sweep(moves, starter, evictor, displaced).run()
+        Sweep(moves, starter, evictor, displaced, dealer).run()
+        if dealer:
+            clear_held_room(dealer)

@@ -30,7 +30,7 @@ class Moves:
             group.waiting.discard(number)
         run = Run(group, number, agent, gpus, self.now, RUNNING)
         if group.shape.ports:
-            run.ports = agent.free_ports(group.shape.ports)
+            run.ports = agent.ports_for(group)
         self._book(run)
         self.books.gpu_drift += group.shape.gpus
         key = _make(TaskKey, (group.job.id, group.position, number))
@@ -47,6 +47,8 @@ class Moves:
         """Room that is being made counts as its task's at once."""
         group.waiting.discard(number)
         run = Run(group, number, agent, gpus, self.now + self.books.policy.grace, KEPT)
+        if group.job.bundle:
+            run.ports = agent.ports_for(group)
         self._book(run)
         self.books.room_made.add(run.key)
         self.books.room_made_until = self.books.fleet.valid_until
@@ -73,9 +75,9 @@ class Moves:
         if hold and hold.is_borrowed_by(run):
             hold.lead.job.borrowers.add(run)
         books.book(run)
-        run.turn = books.turn = turn = books.turn + 1
-        for account in job.accounts:
-            account.turn = turn
+        run.turn = books.take_turn(job.accounts)
         job.last_start = self.now
         books.queue.changed[job] = None
+        if books.market.circling:
+            books.market.circling.pop(run.agent.name, None)
         self.count += 1

@@ -1,16 +1,25 @@
 """Whose turn it is (rules 5 to 9)."""
 
 from collections.abc import Callable
+from enum import IntEnum, auto
 from heapq import heapify, heappop, heapreplace
 from typing import Any
 
 from allocation.books import Books
 from allocation.books.roles import Account, Kind, Role
 from allocation.books.work import Group
-from allocation.shares import Measure, measure_for
+from allocation.shares import Measure, measure_for, share
 from allocation.vectors import FIELD, GUARD
 
 _Entry = tuple[Any, ...]
+
+
+class Tier(IntEnum):
+    """Rule 4."""
+
+    RESERVED = auto()
+    OWED = auto()
+    FAIR_SHARE = auto()
 
 
 class _Node:
@@ -46,18 +55,19 @@ class Line:
 
     def __init__(self, books: Books, kind: Kind, is_wanted: Callable[[Group], bool]) -> None:
         self._books, self._kind, self._is_wanted = books, kind, is_wanted
-        self._measure = measure_for(books, kind)
+        self.measure = measure_for(books, kind)
+        self.measured = sum(FIELD << shift for shift, _ in self.measure)
         self.reorder()
 
     def reorder(self) -> None:
         """After shares have changed other than by starting the first group's tasks."""
         root, available = self._books.roles.root, self._books.fleet.available
-        self._parents_measure = self._measure
+        self._parents_measure = self.measure
         self._unsaturated = self._nearly_all = 0
         if self._kind is None:  # rule 7; in a scarce resource's line it would leave nothing to compare
             self._parents_measure = tuple(
                 (shift, total)
-                for shift, total in self._measure
+                for shift, total in self.measure
                 if root.used >> shift & FIELD < available >> shift & FIELD
             )
             self._unsaturated = sum(FIELD << shift for shift, _ in self._parents_measure)
@@ -88,6 +98,14 @@ class Line:
             else:
                 heappop(heap)
 
+    def place_of(self, role: Role, owner: Account, priority: int = 0) -> _Entry:
+        """Where an owner would stand, the lower the sooner, for comparing those who have no group in line."""
+        branches = [(above, self._parents_measure if above.children else self.measure, 0) for above in role.lineage]
+        return tuple(
+            (-rank, share(account.used + account.past, measure, account.weight), account.turn, account.name)
+            for account, measure, rank in (*branches, (role.own, self.measure, 0), (owner, self.measure, priority))
+        )
+
     def served(self) -> None:
         """The first group has started something."""
         if (left := self._nearly_all - (self._root.account.used & self._unsaturated)) < 0 or left & GUARD:
@@ -115,14 +133,14 @@ class Line:
             for child in role.children.values():
                 if child.queued[kind]:
                     children.append(
-                        _Node(child, node, self._parents_measure if child.children else self._measure, child)
+                        _Node(child, node, self._parents_measure if child.children else self.measure, child)
                     )
             if role.asks:
-                children.append(_Node(role.own, node, self._measure, role))
+                children.append(_Node(role.own, node, self.measure, role))
         else:
             for owner in role.owners.values():
                 if groups := owner.queues.get(kind):
-                    children.append(_Node(owner, node, self._measure, role))
+                    children.append(_Node(owner, node, self.measure, role))
                     children[-1].groups = groups
         heap = [child.entry() for child in children]
         heapify(heap)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from allocation.specs import NEVER, StopCause, TaskKey
+from allocation.parcels import Parcel
+from allocation.specs import NEVER, Notice, StopCause, TaskKey
 
 
 class Start(NamedTuple):
@@ -22,8 +23,38 @@ class Stop(NamedTuple):
     for_job: int | None = None  # the job that room is being made for
 
 
+class Offered(NamedTuple):
+    number: int
+    framework: str
+    role: str
+    agent: str
+    parcel: Parcel
+    gpus: tuple[int, ...] = ()  # the devices that it holds
+    lent: bool = False  # borrowers still use some of it
+    notice: Notice | None = None
+
+
+class Rescind(NamedTuple):
+    number: int
+    refused_until: float | None = None  # an offer that ran out of time counts as declined
+
+
+class Inverse(NamedTuple):
+    """A framework is asked to leave an agent before its window."""
+
+    number: int
+    framework: str
+    agent: str
+    notice: Notice
+
+
 @dataclass(slots=True)
 class Plan:
     starts: list[Start] = field(default_factory=list)
     stops: list[Stop] = field(default_factory=list)
     wake_at: float = NEVER  # when a rule's timer next runs out
+    offers: list[Offered] = field(default_factory=list)
+    rescinds: list[Rescind] = field(default_factory=list)
+    inverse_offers: list[Inverse] = field(default_factory=list)
+    lapsed_inverse_offers: list[int] = field(default_factory=list)  # their window has changed or gone
+    dropped: list[int] = field(default_factory=list)  # launches on lent room that cannot be taken back after all

@@ -26,7 +26,7 @@ def breaks_promises(books: Ledger, role: Role, need: Vector, mask: Mask) -> Brea
     ):
         return None
     for above in reversed((root, *role.lineage)):
-        promised += _promised_below(above, role)
+        promised += promised_below(above, role)
         if promised and (above.limit_mask or above is root):
             whole, bounded = (books.totals, mask) if above is root else (above.limit, mask & above.limit_mask)
             left = less(whole, above.firm + promised)
@@ -38,7 +38,7 @@ def breaks_promises(books: Ledger, role: Role, need: Vector, mask: Mask) -> Brea
 def spare_devices(books: Ledger, role: Role) -> int | None:
     """How many more devices such tasks may touch, if whole GPUs are promised. A fraction spoils a whole device."""
     root = books.roles.root
-    promised = _devices_in(sum(_promised_below(above, role) for above in (root, *role.lineage)))
+    promised = _devices_in(sum(promised_below(above, role) for above in (root, *role.lineage)))
     return _devices_in(books.totals) - root.pinned - promised if promised else None
 
 
@@ -59,19 +59,17 @@ def _devices_in(vector: Vector) -> int:
     return (vector >> GPUS_SHIFT & FIELD) // UNIT
 
 
-def _promised_below(above: Role, role: Role) -> Vector:
+def promised_below(above: Role, role: Role) -> Vector:
     """To those of its children that the role is not under."""
-    return sum(_promised(child) for child in above.children.values() if child not in role.lineage)
+    return sum(promised_to(child) for child in above.children.values() if child not in role.lineage)
 
 
-def _promised(role: Role) -> Vector:
+def promised_to(role: Role) -> Vector:
     """What must stay open to a subtree beyond what it holds for good. A reservation serves the guarantee."""
     if role.promised is None:
-        reserved = sum(
-            unused_parts(agent.reserved, usage_by_role(firm_runs(agent)))[role] for agent in role.reserved_on
-        )
-        below = sum(map(_promised, role.children.values()))
-        role.promised = greatest(less(role.guarantee, role.firm), reserved + below)
+        inside = role.untaken + sum(map(promised_to, role.children.values()))
+        short = less(role.guarantee, role.firm)
+        role.promised = greatest(short, inside) if inside else short
     return role.promised
 
 
@@ -91,7 +89,7 @@ def breaks_reservations(agent: Agent, job: Job, shape: Shape, start: float) -> b
     """Whether a task that cannot be evicted would take room that is, or will be, another role's (rules 13 and 18)."""
     if not job.preemptible:
         for staying, reserved in others_reservations(agent, job, start, firm_runs(agent)):
-            taken = sum(run.group.shape.need for run in staying) + reserved + shape.need
+            taken = sum(run.group.shape.need for run in staying) + agent.offered + reserved + shape.need
             if not fits(agent.capacity, taken & shape.mask & mask_of(reserved)):
                 return True
     return False

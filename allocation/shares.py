@@ -9,13 +9,13 @@ Measure = tuple[tuple[int, int], ...]
 """The shift and cluster total of each resource that counts."""
 
 
-def measure_for(books: Ledger, kind: Kind) -> Measure:
+def measure_for(books: Ledger, kind: Kind, beyond: Vector = 0) -> Measure:
     """One scarce resource alone, or all that are not scarce. Ports are ranges, and have no share."""
     return tuple(
         (shift, total)
         for name, shift in books.layout.shifts.items()
         if (name == kind if kind else name not in books.policy.scarce and name != PORTS)
-        and (total := books.totals >> shift & FIELD)
+        and (total := books.totals + beyond >> shift & FIELD)
     )
 
 

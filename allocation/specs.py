@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from allocation.amounts import Amounts
+from allocation.amounts import CPUS, MEM, UNIT, Amounts
 from allocation.attributes import Attributes
 from allocation.constraints import Constraint
 from allocation.names import DEFAULT_ROLE
@@ -35,6 +35,8 @@ class AgentSpec:
     name: str
     resources: Resources
     attributes: Attributes = field(default_factory=dict)
+    revocable: Amounts = field(default_factory=dict)  # beyond its resources, for the frameworks that take such
+    active: bool = True  # otherwise it keeps its tasks, and gets no more
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,22 @@ class WindowSpec:
     agents: tuple[str, ...]
     start: float
     end: float = NEVER
+    opens: bool = True  # otherwise it is only a notice to frameworks, which stands whatever its dates
+
+
+class Notice(NamedTuple):
+    """What frameworks are told of an agent's next window."""
+
+    start: float
+    end: float
+
+
+@dataclass(frozen=True, slots=True)
+class OfferRules:
+    """Mesos's defaults, unless a replayed history says otherwise."""
+
+    keep_gpu_agents: bool = True  # for the frameworks that take GPUs
+    minimums: tuple[Amounts, ...] = ({CPUS: 10}, {MEM: 32 * UNIT})  # an offer must meet one of them
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +93,7 @@ class Configuration:
     roles: tuple[RoleSpec, ...] = ()
     reservations: tuple[ReservationSpec, ...] = ()
     windows: tuple[WindowSpec, ...] = ()
+    offer_rules: OfferRules = OfferRules()
 
 
 @dataclass(frozen=True, slots=True)

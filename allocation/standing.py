@@ -43,9 +43,9 @@ def role_standings(books: Books) -> dict[str, RoleStanding]:
     measure = measure_for(books, None)
     scarce = {name: measure_for(books, name) for name in books.policy.scarce}
     names = {shift: name for name, shift in books.layout.shifts.items()}
-    standings = {}
+    standings, offered = {}, books.market.offered()
     for role in sorted(books.roles, key=lambda role: role.name):
-        held = role.held
+        held = role.held - offered[role]
         fractions = {names[shift]: (held >> shift & FIELD) / total for shift, total in measure}
         dominant = max(fractions, key=fractions.__getitem__) if any(fractions.values()) else None
         limits = [(role.limit >> shift & FIELD) / total for shift, total in measure if role.limit_mask >> shift & 1]
@@ -65,7 +65,8 @@ def role_standings(books: Books) -> dict[str, RoleStanding]:
 def cluster_standing(books: Books) -> ClusterStanding:
     running, waiting = _task_counts(books)
     root, unpack = books.roles.root, books.layout.unpack
-    return ClusterStanding(unpack(books.totals), unpack(root.held), running[root], waiting[root], len(books.agents))
+    held = root.held - books.market.offered()[root]
+    return ClusterStanding(unpack(books.totals), unpack(held), running[root], waiting[root], len(books.agents))
 
 
 def allocated_on(books: Books, agent_name: str) -> dict[str, int]:

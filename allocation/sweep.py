@@ -1,28 +1,30 @@
 """One pass over everyone who waits, in the order of rules 4 to 10. Each in turn starts, evicts, or is passed over."""
 
 from collections import Counter, defaultdict
-from enum import Enum, auto
+from functools import partial
 
 from allocation.books.roles import Kind, Role
 from allocation.books.work import Ask, Group, Job, Shape
 from allocation.eviction.evictor import Evictor
 from allocation.holds.waiters import Waiters
 from allocation.moves import Moves
-from allocation.order import Line
+from allocation.offers.dealer import Dealer
+from allocation.offers.rescinding import Rescinder
+from allocation.offers.rivals import Rivals
+from allocation.order import Line, Tier
 from allocation.placement.openings import still_with_room, with_room
 from allocation.quota import all_fit_reservations, has_reservations, owed_by
 from allocation.starts import Starter
 from allocation.vectors import fits
 
 
-class Tier(Enum):
-    RESERVED = auto()
-    OWED = auto()
-    FAIR_SHARE = auto()
-
-
 class Sweep:
-    def __init__(self, moves: Moves, starter: Starter, evictor: Evictor, displaced: set[Job]) -> None:
+    def __init__(
+        self, moves: Moves, starter: Starter, evictor: Evictor, displaced: set[Job], dealer: Dealer | None
+    ) -> None:
+        """There is a `dealer` if there are frameworks."""
+        self._dealer = dealer
+        self._rescinder = Rescinder(dealer, starter) if dealer and dealer.market.offers else None
         self._moves, self._books, self._starter, self._evictor = moves, moves.books, starter, evictor
         self._waiters = Waiters(moves, displaced)
         self._stuck: set[Ask | Group] = set()  # for the rest of the sweep; a group that has a hold stands for itself
@@ -47,22 +49,39 @@ class Sweep:
         self._choose_hopeful(tier, kind)
         line = Line(self._books, kind, self._is_wanted)
         by_share, reserved_only = tier is Tier.FAIR_SHARE, tier is Tier.RESERVED
+        rivals = self._rivals(line, tier)
         while (self._roomy or self._hopeful or self._unspoken) and (group := line.first()) and (ask := group.ask):
             job, hold = group.job, group.job.hold
             if not (by_share or self._is_in(tier, ask, group)):
                 self._pass_over(group, ask)
+            elif rivals and self._yields_to(rivals, group, ask):
+                line.reorder()
             elif self._starter.start(group, ask, reserved_only=reserved_only):
                 line.served()
             elif reserved_only and self._starter.find(group, ask):
                 self._start_instead(group, ask, line)
-            elif (not by_share or ask in self._may_evict or job.borrowers) and self._evictor.make_room(group, ask):
+            elif self._takes_room(group, ask, may_evict=not by_share or ask in self._may_evict or bool(job.borrowers)):
                 self._starter.look_afresh()
                 line.reorder()
+                rivals = self._rivals(line, tier)
             else:
                 self._give_up(group, ask)
             if hold and job.hold is None:
                 return False
         return True
+
+    def _rivals(self, line: Line, tier: Tier) -> Rivals | None:
+        return Rivals(self._dealer, line, tier) if self._dealer and self._dealer.market.seats.eager else None
+
+    def _yields_to(self, rivals: Rivals, group: Group, ask: Ask) -> bool:
+        """A job that cannot start blocks nobody, so it need not wait for frameworks either."""
+        is_contested = not group.job.bundle and rivals.may_be_ahead_of(group) and self._starter.find(group, ask)
+        return bool(is_contested) and rivals.serve_those_ahead_of(group, ask)
+
+    def _takes_room(self, group: Group, ask: Ask, *, may_evict: bool) -> bool:
+        """From offers if that will do, since rescinding one loses no work."""
+        evict = partial(self._evictor.make_room, group, ask) if may_evict else None
+        return self._rescinder.make_way(group, ask, evict) if self._rescinder else bool(evict and evict())
 
     def _choose_hopeful(self, tier: Tier, kind: Kind) -> None:
         books = self._books
@@ -77,6 +96,8 @@ class Sweep:
             held = [hold.lead for hold in books.holds.values() if hold.lead.ask in asks]
             self._roomy, self._unspoken = set(), set()
         self._hopeful = {*asks, *held}
+        if self._rescinder and tier is Tier.FAIR_SHARE:
+            self._hopeful.update(ask for asks in by_shape.values() for ask in asks)
         self._hopeful -= self._passed
 
     def _owed(self, kind: Kind) -> set[Ask]:

@@ -10,6 +10,7 @@ from allocation.books import memory
 from allocation.books.agents import Agent
 from allocation.books.fleet import Fleet
 from allocation.books.ledger import Ledger
+from allocation.books.market import Market
 from allocation.books.work import KEPT, RUNNING, STOPPING, Group, Job, Run, Shape
 from allocation.specs import NEVER, AgentSpec, Configuration, GroupSpec, JobSpec, TaskKey
 
@@ -29,6 +30,8 @@ class Books(Ledger):
         self.valuer: Valuer | None = None
         self.shapes: dict[object, Shape] = {}
         self.lost_devices: set[Agent] = set()  # where tasks may be on GPUs that are gone
+        self.market = Market(self)
+        self.newest_job = -1
         self._stale = True
 
     def configure(self, configuration: Configuration) -> None:
@@ -45,19 +48,26 @@ class Books(Ledger):
         old = self.agents.get(spec.name)
         if old and old.spec == spec:
             return
+        offers = list(old.offers) if old else []
+        for offer in offers:
+            self.market.unbook(offer)
         runs = self._clear(old) if old else []
-        if self.layout.learn(spec.resources.countable()):
+        if self.layout.learn([*spec.resources.countable(), *spec.revocable]):
             self._repack()
         agent = self.agents[spec.name] = Agent(spec, self.layout)
         self.totals += agent.capacity
         for run in runs:
             run.agent = agent
             self._book_reported(run)
+        for offer in offers:
+            offer.agent = agent
+            self.market.book(offer)
         self._fleet_changed()
 
     def remove_agent(self, name: str) -> None:
         """Whatever still runs there waits again."""
         if name in self.agents:
+            self.market.drop_agent(self.agents[name])
             for run in self._clear(self.agents.pop(name)):
                 run.group.waiting.add([run.number])
                 self.queue.changed[run.group.job] = None
@@ -73,6 +83,10 @@ class Books(Ledger):
         self.remove_job(spec.id)
         role = self.roles.get(spec.role)
         job = self.jobs[spec.id] = Job(spec, role, self.roles.root, map(self._shape, spec.groups))
+        self.newest_job = max(self.newest_job, spec.id)
+        if spec.launch:
+            job.bundle = self.market.bundle_of(spec.launch.parcel)
+            self.market.unstarted[job] = None
         role.jobs[job] = None
         role.priorities[job.priority] += 1
         job.last_start = old.last_start if old else job.last_start
@@ -102,6 +116,9 @@ class Books(Ledger):
         job.role.priorities[job.priority] -= 1
         if not job.role.priorities[job.priority]:
             del job.role.priorities[job.priority]
+        if job.spec.launch:
+            self.market.unstarted.pop(job, None)
+            self.market.drop_idle_owner(job.spec.launch.framework, job.role)
         self.roles.prune()
         self.room_made.clear()
 
@@ -147,6 +164,7 @@ class Books(Ledger):
         if not self._forget_task(group, key.number):
             self._count_tasks(group, 1)
         self._book_reported(run)
+        self.market.circling.pop(agent_name, None)
         group.job.last_start = max(group.job.last_start, started_at)
 
     def task_done(self, key: TaskKey) -> None:
@@ -157,11 +175,12 @@ class Books(Ledger):
 
     def memory(self) -> dict[str, Any]:
         """What the books know that they were not told, as JSON: turns, usage history, holds and evictions."""
-        return memory.save(self)
+        return memory.save(self) | memory.save_counts(self.market)
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         """After everything else has been told."""
         memory.restore(self, saved)
+        memory.restore_counts(self.market, saved)
 
     def prepare(self, now: float) -> None:
         """Brings all that is derived up to date."""

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from allocation import devices
 from allocation.amounts import GPUS, PORTS, UNIT
 from allocation.attributes import AGENT, GPU_MODEL
+from allocation.books.bundles import Bundle
 from allocation.books.log import Log
 from allocation.books.roles import Role
-from allocation.books.work import KEPT, STOPPING, Run, Shape
-from allocation.specs import NEVER, AgentSpec
+from allocation.books.work import KEPT, STOPPING, Group, Run, Shape
+from allocation.parcels import UNMARKED, Origin
+from allocation.ranges import Ranges, common, joined, numbers_in, ranges_of, without
+from allocation.specs import NEVER, AgentSpec, Notice
 from allocation.vectors import FIELD, GPUS_MASK, GUARD, Layout, Mask, Vector, fits, least, less, mask_of, times_within
 
 if TYPE_CHECKING:
     from allocation.books.holds import Hold
+    from allocation.books.offers import Offer
     from allocation.placement.value import Worth
 
 # An agent's rank for a task is one integer, the lower the better. From the top: preferences missed, room borrowed,
@@ -30,6 +34,8 @@ class Reservation(NamedTuple):
     amounts: Vector
     start: float
     end: float
+    mark: str = UNMARKED
+    ports: Ranges = ()
 
 
 class Zone:
@@ -58,6 +64,7 @@ class Agent:
         *("attributes", "by_role", "capacity", "devices", "devices_later", "devices_now", "free", "free_later", "hold"),
         *("kept", "leaving", "model", "name", "order", "pinned", "ports", "rank", "reservations", "reserved"),
         *("runs", "spec", "unused", "used", "window", "worth", "zone"),
+        *("drawn", "firm_by_role", "notice", "offered", "offers", "revocable", "untaken"),
     )
 
     def __init__(self, spec: AgentSpec, layout: Layout) -> None:
@@ -69,6 +76,10 @@ class Agent:
         self.used: Vector = 0  # by processes, stopping or not
         self.leaving: Vector = 0
         self.kept: Vector = 0
+        self.offers: dict[Offer, None] = {}
+        self.offered: Vector = 0
+        self.revocable = layout.pack(spec.revocable)
+        self.drawn: dict[Origin, Vector] = {}  # by frameworks' offers and tasks, from reservations and `revocable`
         self.free = self.capacity  # now, and also once evictions are over
         self.free_later = self.capacity  # once the tasks that are stopping have given way to those waiting on them
         self.devices_now = [UNIT] * (spec.resources.scalars.get(GPUS, 0) // UNIT)
@@ -81,9 +92,12 @@ class Agent:
         self.reserved: dict[Role, Vector] = {}  # in force
         self.by_role: dict[Role, Vector] = {}  # kept only while something is reserved
         self.unused: dict[Role, Vector] = {}
+        self.firm_by_role: dict[Role, Vector] = {}  # the same two, for offers and tasks that are not preemptible
+        self.untaken: dict[Role, Vector] = {}
         self.hold: Hold | None = None
 
         self.window = NEVER  # when the next opens; one that is open counts as opening when the fleet was made
+        self.notice: Notice | None = None
         self.zone = Zone()
         self.order = self.rank = 0
         self.worth: Worth | None = None
@@ -100,7 +114,7 @@ class Agent:
         return short if devices.tightest(self.devices_later, shape.gpus) is not None else short | GPUS_MASK
 
     def is_overbooked(self, mask: Mask) -> bool:
-        later = self.used - self.leaving + self.kept
+        later = self.used - self.leaving + self.kept + self.offered
         return not fits(self.capacity, later & mask) or min(self.devices_later, default=0) < 0
 
     def slots(self, shape: Shape) -> int:
@@ -111,10 +125,22 @@ class Agent:
     def preferences_missed(self, shape: Shape) -> int:
         return sum(not preference.holds(self.attributes) for preference in shape.prefer)
 
-    def free_ports(self, count: int) -> tuple[int, ...]:
-        ranges = self.spec.resources.ranges[PORTS]
-        free = (port for first, last in ranges for port in range(first, last + 1) if port not in self.ports)
-        return tuple(islice(free, count))
+    def idle_ports(self) -> Ranges:
+        idle = self.spec.resources.ranges.get(PORTS, ())
+        for offer in self.offers:
+            idle = without(idle, offer.bundle.ports)
+        return without(idle, ranges_of(self.ports)) if self.ports else idle
+
+    def reserved_ports(self) -> Ranges:
+        return joined(bounds for reservation in self.reservations for bounds in reservation.ports)
+
+    def ports_for(self, group: Group) -> tuple[int, ...]:
+        """A framework has chosen its task's. Others leave the ports that reservations name for last."""
+        if group.job.bundle:
+            return tuple(numbers_in(group.job.bundle.ports))
+        idle, reserved = self.idle_ports(), self.reserved_ports()
+        in_order = chain(numbers_in(without(idle, reserved)), numbers_in(common(idle, reserved)))
+        return tuple(islice(in_order, group.shape.ports))
 
     def add(self, run: Run) -> None:
         self.runs[run] = None
@@ -145,11 +171,40 @@ class Agent:
             if state is not STOPPING and not run.group.job.preemptible:
                 self._pin(run, sign)
         if self.reserved and state is not STOPPING:
-            role = run.group.job.role
-            self.by_role[role] = self.by_role.get(role, 0) + need
-            self._recount_unused()
-            self.zone.unused_log.note(self)
+            self._fill_reservations(run.inside(), sign, is_firm=not run.group.job.preemptible)
+        if bundle := run.group.job.bundle:
+            self._draw(bundle, sign)
         self.refresh()
+
+    def count_offer(self, offer: Offer, sign: int) -> None:
+        bundle = offer.bundle
+        self.offered += sign * (bundle.need - offer.lent)
+        if offer.gpus:
+            for left in (self.devices_now, self.devices_later):
+                devices.take(left, offer.gpus, UNIT, sign)
+            self.devices = tuple(map(min, self.devices_now, self.devices_later))
+        if self.reserved:
+            self._fill_reservations(bundle.inside, sign, is_firm=True)
+        if not bundle.is_plain:
+            self._draw(bundle, sign)
+        self.refresh()
+
+    def _draw(self, bundle: Bundle, sign: int) -> None:
+        for origin, vector, _ in bundle.lots:
+            if origin.role or origin.revocable:
+                self.drawn[origin] = self.drawn.get(origin, 0) + sign * vector
+                if not self.drawn[origin]:
+                    del self.drawn[origin]
+
+    def _fill_reservations(self, inside: Iterable[tuple[Role, Vector]], sign: int, *, is_firm: bool) -> None:
+        for role, amounts in inside:
+            self.by_role[role] = self.by_role.get(role, 0) + sign * amounts
+            if is_firm:
+                self.firm_by_role[role] = self.firm_by_role.get(role, 0) + sign * amounts
+        self._recount_unused()
+        if is_firm:
+            self._recount_untaken()
+        self.zone.unused_log.note(self)
 
     def _pin(self, run: Run, sign: int) -> None:
         before = len(self.pinned)
@@ -161,6 +216,8 @@ class Agent:
 
     def refresh(self) -> None:
         taken = self.used + less(self.kept, self.leaving) if self.kept else self.used
+        if self.offered:
+            taken += self.offered
         free = self.capacity - taken
         if free < 0 or free & GUARD:  # an agent can come back smaller than what runs on it
             free = less(self.capacity, taken)
@@ -168,20 +225,31 @@ class Agent:
         for shift, weight in self.zone.scale:
             rank += (free >> shift & FIELD) * weight
         self.free, self.rank, self.worth = free, rank, None
-        self.free_later = less(self.capacity + self.leaving, self.used + self.kept) if self.leaving else free
+        self.free_later = (
+            less(self.capacity + self.leaving, self.used + self.kept + self.offered) if self.leaving else free
+        )
         self.zone.log.note(self)
 
     def reserve(self, reservations: list[Reservation], now: float) -> None:
-        """The roles' `idle` must have been reset."""
-        self.reservations, self.reserved, self.unused = reservations, in_force(reservations, now), {}
-        self.by_role = usage_by_role(run for run in self.runs if run.state is not STOPPING) if self.reserved else {}
-        self._recount_unused()
+        """The roles' `idle` and `untaken` must have been reset."""
+        self.reservations, self.reserved = reservations, in_force(reservations, now)
+        self.by_role, self.firm_by_role, self.unused, self.untaken = {}, {}, {}, {}
+        if self.reserved:
+            staying = [run for run in self.runs if run.state is not STOPPING]
+            self.by_role = usage_by_role(staying)
+            self.firm_by_role = usage_by_role(run for run in staying if not run.group.job.preemptible)
+            self._fill_reservations((part for offer in self.offers for part in offer.bundle.inside), 1, is_firm=True)
 
     def _recount_unused(self) -> None:
         before, self.unused = self.unused, unused_parts(self.reserved, self.by_role)
         for role, unused in self.unused.items():
             for above in role.lineage:
                 above.idle += unused - before.get(role, 0)
+
+    def _recount_untaken(self) -> None:
+        before, self.untaken = self.untaken, unused_parts(self.reserved, self.firm_by_role)
+        for role, untaken in self.untaken.items():
+            role.untaken += untaken - before.get(role, 0)
 
 
 def in_force(reservations: Iterable[Reservation], at: float) -> dict[Role, Vector]:
@@ -196,8 +264,8 @@ def in_force(reservations: Iterable[Reservation], at: float) -> dict[Role, Vecto
 def usage_by_role(runs: Iterable[Run]) -> dict[Role, Vector]:
     usage: dict[Role, Vector] = {}
     for run in runs:
-        role = run.group.job.role
-        usage[role] = usage.get(role, 0) + run.group.shape.need
+        for role, amounts in run.inside():
+            usage[role] = usage.get(role, 0) + amounts
     return usage
 
 

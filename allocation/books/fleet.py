@@ -25,7 +25,7 @@ MOST_CONSTRAINTS_KEPT = 10_000
 
 
 class Hosts(NamedTuple):
-    """The agents that meet a shape's constraints and could fit it if they were empty."""
+    """The active agents that meet a shape's constraints and could fit it if they were empty."""
 
     mask: AgentSet
     flags: bytes  # by order
@@ -46,6 +46,8 @@ class Fleet:
         for order, agent in enumerate(self.agents):
             agent.order = order
             self.by_capacity[agent.capacity] = self.by_capacity.get(agent.capacity, 0) | 1 << order
+        self.inactive: AgentSet = sum(1 << agent.order for agent in self.agents if not agent.spec.active)
+        self.revocable: Vector = sum(agent.revocable for agent in self.agents)
         self._reserve(roles, layout, configuration, now)
         self.with_reservations = [agent for agent in self.agents if agent.reservations]
         self.windows = Windows(self.agents, configuration.windows, now)
@@ -61,10 +63,12 @@ class Fleet:
         by_agent: dict[str, list[Reservation]] = {}
         for spec in configuration.reservations:
             if spec.end > now:
-                reservation = Reservation(roles.get(spec.role), layout.pack(spec.amounts), spec.start, spec.end)
+                amounts = layout.pack(spec.amounts)
+                reservation = Reservation(roles.get(spec.role), amounts, spec.start, spec.end, spec.mark, spec.ports)
                 by_agent.setdefault(spec.agent, []).append(reservation)
         for role in (roles.root, *roles):
-            role.idle, role.reserved_on, role.promised, role.most_promised = 0, [], None, 0
+            role.idle = role.untaken = role.most_promised = 0
+            role.reserved_on, role.promised = [], None
         for agent in self.agents:
             if agent.reservations or agent.name in by_agent:
                 agent.reserve(by_agent.get(agent.name, []), now)
@@ -139,7 +143,7 @@ class Fleet:
 
     def hosts(self, shape: Shape) -> Hosts:
         if shape not in self._hosts:
-            mask = self.matching(shape.constraints) & self.large_enough(shape)
+            mask = self.matching(shape.constraints) & self.large_enough(shape) & ~self.inactive
             self._hosts[shape] = Hosts(mask, self.flags(mask))
         return self._hosts[shape]
 

@@ -8,7 +8,7 @@ from allocation import devices
 from allocation.amounts import UNIT
 from allocation.books.work import STOPPING, Group, Job, Run, Shape
 from allocation.specs import NEVER
-from allocation.vectors import fits, less
+from allocation.vectors import Vector, fits, less
 
 if TYPE_CHECKING:
     from allocation.books.agents import Agent
@@ -53,16 +53,23 @@ class Hold:
         may_borrow = self.at == NEVER and job.preemptible and not self.is_outranked_by(job)
         return may_borrow and self.is_crowded_by(run.agent, run.group.shape, run.gpus)
 
-    def is_crowded_by(self, agent: Agent, shape: Shape, gpus: tuple[int, ...]) -> bool:
-        """Whether such a task, if it stayed, would be on held room."""
+    def staying_on(self, agent: Agent) -> list[Run]:
+        """The tasks that will still be there when the job starts."""
         at = self.ready.get(agent, NEVER) if self.at == NEVER else self.at
-        staying = [
+        return [
             run
             for run in agent.runs
             if (run.deadline > at or run.deadline == NEVER) and run.state is not STOPPING and run not in self.evictable
         ]
+
+    def room_beside(self, agent: Agent, staying: list[Run]) -> Vector:
         taken = sum(held.need for held in self.shapes[agent]) + sum(run.group.shape.need for run in staying)
-        if not fits(less(agent.capacity, taken), shape.need):
+        return less(agent.capacity, taken)
+
+    def is_crowded_by(self, agent: Agent, shape: Shape, gpus: tuple[int, ...]) -> bool:
+        """Whether such a task, if it stayed, would be on held room."""
+        staying = self.staying_on(agent)
+        if not fits(self.room_beside(agent, staying), shape.need + agent.offered):
             return True
         if not gpus:
             return False

@@ -6,7 +6,7 @@ from allocation.books.agents import Agent
 from allocation.books.fleet import Fleet
 from allocation.books.holds import Hold
 from allocation.books.queue import Queue
-from allocation.books.roles import RoleTree
+from allocation.books.roles import Account, Role, RoleTree
 from allocation.books.work import KEPT, RUNNING, STOPPING, Group, Job, Run, RunState, Shape
 from allocation.specs import NEVER, Configuration, TaskKey
 from allocation.vectors import Layout, Vector
@@ -94,6 +94,18 @@ class Ledger:
         del self.holds[hold.lead.job]
         self._mark_held(hold, None)
 
+    def take_turn(self, accounts: tuple[Account, ...]) -> int:
+        self.turn = turn = self.turn + 1
+        for account in accounts:
+            account.turn = turn
+        return turn
+
+    def charge_firm(self, role: Role, amounts: Vector) -> None:
+        self.roles.root.firm += amounts
+        for above in role.lineage:
+            above.firm += amounts
+            above.promised = None
+
     def group_at(self, job_id: int, position: int) -> Group | None:
         job = self.jobs.get(job_id)
         return job.groups[position] if job and position < len(job.groups) else None
@@ -115,13 +127,14 @@ class Ledger:
             for account in job.accounts:
                 account.used += need
             if not job.preemptible:
-                for role in (self.roles.root, *job.role.lineage):
-                    role.firm += need
-                    role.promised = None
+                self.charge_firm(job.role, need)
+            if job.bundle and job.bundle.revocable:
+                for account in job.accounts:
+                    account.revocable += sign * job.bundle.revocable
         if state is not RUNNING:
-            self._charge_transition(run, need)
+            self._charge_transition(run, need, sign)
 
-    def _charge_transition(self, run: Run, need: Vector) -> None:
+    def _charge_transition(self, run: Run, need: Vector, sign: int) -> None:
         for role in (self.roles.root, *run.group.job.role.lineage):
             if run.state is KEPT:
                 role.kept += need
@@ -129,7 +142,7 @@ class Ledger:
                 role.leaving += need
         if run.state is STOPPING:
             own = run.group.job.role.vacating
-            own[run.agent] += 1 if need > 0 else -1
+            own[run.agent] += sign
             if not own[run.agent]:
                 del own[run.agent]
         if run.agent.leaving:

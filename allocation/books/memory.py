@@ -5,7 +5,9 @@ from typing import Any
 
 from allocation.books.holds import Hold
 from allocation.books.ledger import Ledger
+from allocation.books.market import Market
 from allocation.books.roles import Account, History, Owner
+from allocation.books.seats import Branch
 from allocation.books.work import KEPT, Run
 from allocation.specs import NEVER, TaskKey
 
@@ -58,6 +60,25 @@ def restore(books: Ledger, saved: Mapping[str, Any]) -> None:
             job.borrowers = {run for key in keys if (run := books.run_of(TaskKey(*key)))}
     books.room_made_until = saved.get("room_made_until") or NEVER
     books.room_made = {TaskKey(*key) for key in saved.get("room_made", [])}
+
+
+def save_counts(market: Market) -> dict[str, Any]:
+    return {"last_offer": market.last_number, "offer_counts": _counts_below(market.seats.root)}
+
+
+def restore_counts(market: Market, saved: Mapping[str, Any]) -> None:
+    market.last_number = saved.get("last_offer", 0)
+    _restore_counts_below(market.seats.root, saved.get("offer_counts", {}))
+
+
+def _counts_below(branch: Branch) -> dict[str, list[Any]]:
+    return {name: [child.count, _counts_below(child)] for name, child in branch.children.items() if child.count}
+
+
+def _restore_counts_below(branch: Branch, counts: Mapping[str, list[Any]]) -> None:
+    for name, child in branch.children.items():
+        child.count, below = counts.get(name, (0, {}))
+        _restore_counts_below(child, below)
 
 
 def _named_accounts(books: Ledger) -> Iterator[tuple[str, Account]]:

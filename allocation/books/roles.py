@@ -30,12 +30,13 @@ class History(NamedTuple):
 class Account:
     """Whatever has a share: a role, a role's own jobs, or one owner's jobs in a role."""
 
-    __slots__ = ("history", "name", "past", "turn", "used", "weight")
+    __slots__ = ("history", "name", "past", "revocable", "turn", "used", "weight")
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.weight = (1, 1)  # a fraction, so that only the ratio of weights matters
         self.used: Vector = 0  # as it will be once the tasks that are stopping have given way to those waiting on them
+        self.revocable: Vector = 0  # held beside that, by frameworks
         self.turn = 0  # when it last started a task, counted in starts
         self.past: Vector = 0
         self.history: History | None = None
@@ -59,6 +60,7 @@ class Role(Account):
         self.own = Account(name)
         self.owners: dict[str, Owner] = {}
         self.jobs: dict[Job, None] = {}
+        self.seats = 0  # frameworks subscribed to it
         self.priorities: Counter[int] = Counter()
         self.asks: dict[Ask, None] = {}
         self.queued: Counter[Kind] = Counter()  # waiting groups in the subtree
@@ -73,16 +75,17 @@ class Role(Account):
         self.leaving: Vector = 0  # held by tasks that are stopping
         self.vacating: Counter[Agent] = Counter()  # those of its own jobs, by agent
         self.kept: Vector = 0  # counted in `used` for tasks that have yet to start
-        self.firm: Vector = 0  # held in the subtree by tasks that are not preemptible
+        self.firm: Vector = 0  # held in the subtree by offers, and by tasks that are not preemptible
         self.pinned = 0  # at the root: the devices that have such a task on them, trials' too
         self.promised: Vector | None = None  # what rule 13 sets aside here beyond `firm`, once worked out
         self.most_promised: Vector = 0  # no less than is ever set aside for its children
         self.reserved_on: list[Agent] = []  # where its own reservations are in force
+        self.untaken: Vector = 0  # of those, what nothing `firm` uses
         self.idle: Vector = 0  # reserved in the subtree, and unused
 
     @property
     def held(self) -> Vector:
-        """What its processes have now."""
+        """What its processes and open offers have now."""
         return self.used + self.leaving - self.kept
 
     def is_within(self, other: Role) -> bool:
@@ -140,8 +143,8 @@ class RoleTree:
             role.limited = tuple(above for above in role.lineage if above.limit_mask)
 
     def prune(self) -> None:
-        """A deleted role goes once its last job has."""
+        """A deleted role goes once its last job and framework have."""
         for role in sorted(self._retired, key=lambda role: -len(role.lineage)):
-            if role.parent and not role.jobs and not role.children:
+            if role.parent and not (role.jobs or role.seats or role.children):
                 self._retired.remove(role)
                 del self.by_name[role.name], role.parent.children[role.name]

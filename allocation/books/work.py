@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Final, Literal
 
 from allocation.amounts import CPUS, GPUS, MEM, PORTS, UNIT
 from allocation.attributes import Attribute
+from allocation.books.bundles import Bundle
 from allocation.books.roles import Account, Kind, Owner, Role
+from allocation.books.seats import owner_name
 from allocation.specs import GroupSpec, JobSpec, TaskKey
 from allocation.vectors import Layout, Mask, Vector, mask_of
 
@@ -131,14 +133,16 @@ class Group:
 
 class Job:
     __slots__ = (
-        *("accounts", "borrowers", "gang", "groups", "hold", "id", "last_start", "owner"),
+        *("accounts", "borrowers", "bundle", "gang", "groups", "hold", "id", "last_start", "owner"),
         *("preemptible", "priority", "role", "root", "spec", "time_limit"),
     )
 
     def __init__(self, spec: JobSpec, role: Role, root: Role, shapes: Iterable[Shape]) -> None:
         self.spec, self.id, self.role, self.priority = spec, spec.id, role, spec.priority
         self.gang, self.preemptible, self.time_limit = spec.gang, spec.preemptible, spec.time_limit
-        self.owner = role.owners.setdefault(spec.owner, Owner(spec.owner))
+        owner = owner_name(spec.launch.framework) if spec.launch else spec.owner
+        self.owner = role.owners.setdefault(owner, Owner(owner))
+        self.bundle: Bundle | None = None  # of a framework's task
         self.accounts: tuple[Account, ...] = (self.owner, role.own, *role.lineage, root)
         self.groups: list[Group] = [Group(self, position, shape) for position, shape in enumerate(shapes)]
         self.last_start = spec.submitted_at
@@ -170,6 +174,11 @@ class Run:
     @property
     def deadline(self) -> float:
         return self.started_at + self.group.job.time_limit
+
+    def inside(self) -> list[tuple[Role, Vector]]:
+        """Whose reservations it may fill. A framework's task has named the ones that it uses."""
+        job = self.group.job
+        return job.bundle.inside if job.bundle else [(job.role, self.group.shape.need)]
 
     def with_its_gang(self) -> list[Run]:
         return self.group.job.runs(self.state) if self.group.job.gang else [self]

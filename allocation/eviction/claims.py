@@ -51,7 +51,7 @@ def _is_free(runs: list[Run]) -> bool:
         need, left = sum(run.group.shape.need for run in here), list(agent.devices_now)
         for run in here:
             devices.take(left, run.gpus, run.group.shape.gpus)
-        if not fits(less(agent.capacity, agent.used), need) or min(left, default=0) < 0:
+        if not fits(less(agent.capacity, agent.used + agent.offered), need) or min(left, default=0) < 0:
             return False
     return True
 

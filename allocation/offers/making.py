@@ -1,0 +1,53 @@
+"""The end of a cycle on a cluster with frameworks: all that jobs have left is offered."""
+
+from allocation.books.work import KEPT
+from allocation.offers.dealer import Dealer
+from allocation.offers.inverse import ask_to_leave, drop_outdated
+from allocation.offers.reclaiming import offer_what_is_lent
+from allocation.offers.stages import Stages
+from allocation.specs import TaskKey
+
+
+def make_offers(dealer: Dealer) -> None:
+    moves, market, fleet = dealer.moves, dealer.market, dealer.books.fleet
+    _settle_launches(dealer)
+    if market.visited[0] is not fleet:
+        drop_outdated(moves)
+    changed = dealer.changed_agents()
+    held_back = Stages(dealer).run(changed)
+    offer_what_is_lent(dealer)
+    dealer.write_offers()
+    if fleet.windows.has_notices:
+        ask_to_leave(moves, dealer.changed_agents())
+    market.visited, market.reopened = (fleet, fleet.journal.position), {agent.name for agent in held_back}
+    _note_circling(dealer)
+
+    timeout = dealer.books.policy.offer_timeout
+    moves.wake(market.filters.next_lapse)
+    if oldest := next(iter(market.offers.values()), None):
+        moves.wake(oldest.made_at + timeout)
+    for since in market.circling.values():
+        if since + timeout > moves.now:
+            moves.wake(since + timeout)
+            break
+
+
+def _settle_launches(dealer: Dealer) -> None:
+    """A framework's task never queues. If it has no room by now, and none is being made, it is given up."""
+    for job in list(dealer.market.unstarted):
+        if any(group.waiting for group in job.groups):
+            dealer.moves.plan.dropped.append(job.id)
+            dealer.books.task_done(TaskKey(job.id, 0, 0))
+        if not job.runs(KEPT):
+            del dealer.market.unstarted[job]
+
+
+def _note_circling(dealer: Dealer) -> None:
+    """Room may pass from one framework to the next for no longer than one of them could sit on it."""
+    market, agents = dealer.market, dealer.books.agents
+    if not dealer.books.queue.waiting_jobs:
+        market.circling.clear()
+        return
+    market.circling = {name: at for name, at in market.circling.items() if name in agents and agents[name].offers}
+    for offer in market.offers.values():
+        market.circling.setdefault(offer.agent.name, dealer.moves.now)

@@ -1,0 +1,135 @@
+"""Frameworks that come before a job in order are served before it, but no further than is fair (rule 22)."""
+
+from heapq import heapify, heappop, heapreplace
+from typing import Any
+
+from allocation.books.agents import Agent
+from allocation.books.bundles import Lots
+from allocation.books.roles import Account
+from allocation.books.seats import Seat, SeatSet
+from allocation.books.work import Ask, Group, Job
+from allocation.offers.dealer import Dealer
+from allocation.offers.pieces import cut, due_part
+from allocation.order import Line, Tier
+from allocation.quota import has_reservations
+from allocation.shares import measure_for, share
+from allocation.vectors import FIELD, Vector, less, mask_of
+
+
+def parting(seat: Seat, job: Job) -> tuple[Account, Account]:
+    """The two accounts that are compared: the framework's side and the job's."""
+    if seat.role is job.role:
+        return seat.account, job.owner
+    return seat.role.branch_toward(job.role), job.role.branch_toward(seat.role)
+
+
+class Rivals:
+    """For one line of jobs. Shares only rise while it is used, and free room only shrinks."""
+
+    def __init__(self, dealer: Dealer, line: Line, tier: Tier) -> None:
+        self._dealer, self._books, self._stocks = dealer, dealer.books, dealer.stocks
+        self._line, self._tier = line, tier
+        self._open: dict[Agent, SeatSet] = {}  # with those who may yet take something there
+        self._queues: dict[Tier, list[tuple[Any, ...]]] = {}
+        self._is_ready = False
+
+    def may_be_ahead_of(self, group: Group) -> bool:
+        """Costs little."""
+        if not self._is_ready:
+            self._line_up()
+        return any(self._first(tier, group) for tier in self._queues)
+
+    def serve_those_ahead_of(self, group: Group, ask: Ask) -> bool:
+        """The group must be able to start. True if anybody was offered anything."""
+        for tier, queue in self._queues.items():
+            while seat := self._first(tier, group):
+                if self._serve(seat, tier, group.job, ask):
+                    return True
+                heappop(queue)
+        return False
+
+    def _line_up(self) -> None:
+        dealer, market = self._dealer, self._books.market
+        stale_at = dealer.moves.now - self._books.policy.offer_timeout
+        anyone = 0
+        for agent in dealer.changed_agents():
+            if self._stocks.is_open(agent) and market.circling.get(agent.name, stale_at + 1) > stale_at:
+                if takers := dealer.takers(agent, self._stocks.on(agent, self._stocks.free_on(agent))):
+                    self._open[agent] = takers
+                    anyone |= takers
+        seats = [seat for seat in market.seats if seat.seats & anyone] if anyone else []
+        for tier in Tier:
+            if tier <= self._tier and (queue := [self._entry(seat) for seat in seats if _may_be_in(tier, seat)]):
+                heapify(queue)
+                self._queues[tier] = queue
+        self._is_ready = True
+
+    def _entry(self, seat: Seat) -> tuple[Any, ...]:
+        return self._line.place_of(seat.role, seat.account), seat
+
+    def _first(self, tier: Tier, group: Group) -> Seat | None:
+        """If it comes before the group."""
+        queue, job = self._queues[tier], group.job
+        while queue and (entry := self._entry(queue[0][1])) != queue[0]:
+            heapreplace(queue, entry)
+        if queue and (tier < self._tier or queue[0][0] < self._line.place_of(job.role, job.owner, job.priority)):
+            seat: Seat = queue[0][1]
+            return seat
+        return None
+
+    def _serve(self, seat: Seat, tier: Tier, job: Job, ask: Ask) -> bool:
+        dealer, stocks, headroom = self._dealer, self._stocks, self._dealer.headroom
+        short = 0 if tier is Tier.RESERVED else headroom.shortfall(seat.role)
+        if (tier is Tier.OWED and not short) or (tier is self._tier and self._only_poses(seat, job, ask)):
+            return False
+        emptied, offer = [], None
+        for agent, takers in self._open.items():
+            if not takers & seat.seats:
+                continue
+            free = stocks.free_on(agent)
+            stock = stocks.on(agent, free)
+            if not stocks.is_enough(stock):
+                emptied.append(agent)
+                continue
+            lots = dealer.candidate(seat, agent, stock, free, short + headroom.surplus())
+            lots = lots if tier is Tier.FAIR_SHARE else due_part(stocks, lots, short)
+            if tier is self._tier:
+                lots = self._fair_part(seat, lots, job, ask)
+            if not dealer.refusing(seat, agent, lots) & seat.seats:
+                offer = dealer.offer(seat, agent, lots)
+                break
+        for agent in emptied:
+            del self._open[agent]
+        if offer:
+            offer.newest_rival = self._books.newest_job
+            self._books.take_turn(seat.accounts)
+        return offer is not None
+
+    def _only_poses(self, seat: Seat, job: Job, ask: Ask) -> bool:
+        """A framework does not say what it wants. Holding nothing scarce must not put it first for a GPU host's CPUs."""
+        if ask.kind is None or seat.account.used & self._books.layout.mask([ask.kind]):
+            return False
+        measure = measure_for(self._books, None)
+        ours, theirs = parting(seat, job)
+        return share(ours.used, measure, ours.weight) > share(theirs.used, measure, theirs.weight)
+
+    def _fair_part(self, seat: Seat, lots: Lots, job: Job, ask: Ask) -> Lots:
+        """Up to where the framework's side would be ahead by one of the job's tasks.
+
+        What lacks something that the job asks for is only scraps, which are not worth a turn.
+        """
+        if ask.shape.mask & self._line.measured & ~mask_of(sum(vector for _, vector, _ in lots)):
+            return ()
+        ours, theirs = parting(seat, job)
+        measure = self._line.measure
+        level = share(theirs.used + theirs.past, measure, theirs.weight) + share(ask.need, measure, theirs.weight)
+        level *= ours.weight[0] / ours.weight[1]
+        most: Vector = sum(min(round(level * total), FIELD) << shift for shift, total in measure)
+        in_step = -1 if ask.kind else ask.mask
+        return cut(self._stocks, lots, less(most, ours.used + ours.past), self._line.measured, in_step)
+
+
+def _may_be_in(tier: Tier, seat: Seat) -> bool:
+    if tier is Tier.RESERVED:
+        return has_reservations(seat.role)
+    return tier is Tier.FAIR_SHARE or bool(seat.role.guaranteed)

@@ -1,0 +1,60 @@
+"""The order in which frameworks are offered an agent while no job waits: by share, then offers had, then name."""
+
+from bisect import insort
+from typing import Any
+
+from allocation.books import Books
+from allocation.books.seats import Branch, Seat, SeatSet
+from allocation.shares import measure_for
+from allocation.vectors import FIELD
+
+_Entry = tuple[float, int, str, Any]
+
+
+class Turns:
+    """Siblings are ranked when they are first walked, and stay so until they are told of a change."""
+
+    def __init__(self, books: Books) -> None:
+        self._root = books.market.seats.root
+        self._measure = measure_for(books, None, beyond=books.fleet.revocable)
+        self._ranked: dict[Branch, list[_Entry]] = {}
+        self._entries: dict[Branch, _Entry] = {}
+
+    def first(self, among: SeatSet) -> Seat:
+        """Of seats, of which there must be some."""
+        branch: Any = self._root
+        while branch.children:
+            for entry in self._ranked.get(branch) or self._rank(branch):
+                if entry[3].seats & among:
+                    branch = entry[3]
+                    break
+        seat: Seat = branch
+        return seat
+
+    def served(self, seat: Seat) -> None:
+        entries = self._entries
+        for branch in seat.lineage:
+            if (entry := entries.get(branch)) and branch.parent:
+                ranked = self._ranked[branch.parent]
+                ranked.remove(entry)
+                entries[branch] = entry = self._entry(branch)
+                insort(ranked, entry)
+
+    def _rank(self, parent: Branch) -> list[_Entry]:
+        children = parent.children.values()
+        if len(children) == 1:
+            ranked: list[_Entry] = [(0, 0, "", *children)]
+        else:
+            self._entries.update((child, self._entry(child)) for child in children)
+            ranked = sorted(self._entries[child] for child in children)
+        self._ranked[parent] = ranked
+        return ranked
+
+    def _entry(self, branch: Branch) -> _Entry:
+        account = branch.account
+        held, largest = account.used + account.revocable, 0.0
+        numerator, denominator = account.weight
+        for shift, total in self._measure:  # `share`, without the call
+            if (fraction := (held >> shift & FIELD) * denominator / (total * numerator)) > largest:
+                largest = fraction
+        return largest, branch.count, branch.name, branch

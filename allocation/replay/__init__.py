@@ -1,0 +1,1 @@
+"""Playing a history of Mesos offers through the engine."""
