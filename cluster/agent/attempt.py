@@ -10,7 +10,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from cluster.agent.processes import Process, Snapshot, signal_all
-from cluster.agent.protocol import End, Stop
+from cluster.agent.protocol import End, Stop, Update
 from cluster.agent.records import Record
 
 SOON = 0.02
@@ -20,6 +20,7 @@ CLAIM_SECONDS = 2.0  # for a wrapper that was found between making its claim and
 DRAIN_SECONDS = 10.0  # for the last output, which only a process that cannot be found would hold up
 
 _CANNOT_RUN = {126: "a program could not be run", 127: "a program was not found"}
+_DOWNLOAD_FAILED = "Could not start, since something that it needs could not be fetched; its log says what."
 
 
 class Attempt:
@@ -30,6 +31,11 @@ class Attempt:
         self.kill_at: float | None = None  # as the server last gave it
         self.length = 0  # of its output
         self.stored = 0  # how much of that the server has
+        self.told = 0  # how many of its updates the server has
+        self.is_executor = record.executor_folder.exists()
+        self._is_frameworks = record.begun_file.exists()
+        self.has_begun = not self._is_frameworks
+        self._verdict: End | None = None
         self._child = child
         self._wrapper: Process | None = None
         self._found_at = self._changed_at = time.monotonic()
@@ -56,10 +62,33 @@ class Attempt:
         self._changed_at = time.monotonic()
         self._deadline, self.due = self._changed_at + seconds, 0
 
+    def allow(self, seconds: float) -> None:
+        """It has been asked to end by other means than a signal. No later call gives it longer."""
+        self._stopped = True
+        self.record.note_stop()
+        self._kill_within(seconds)
+
+    def condemn(self, verdict: End, seconds: float) -> None:
+        """The agent has a reason of its own to stop it, and says so in place of the usual end."""
+        self._verdict = self._verdict or verdict
+        self._kill_within(seconds)
+
+    def updates(self) -> tuple[Update, ...]:
+        """Those that the server lacks. They follow from its files, so the next agent numbers them alike."""
+        if not self._is_frameworks or self.is_executor:
+            return ()
+        steps = {"TASK_STARTING": True, "TASK_RUNNING": self.has_begun, "TASK_KILLING": self._stopped}
+        numbered = enumerate(steps.items(), 1)
+        return tuple(Update(n, {"state": state}) for n, (state, reached) in numbered if reached and n > self.told)
+
+    def has_news(self) -> bool:
+        return bool(self.end or self.length > self.stored or self.updates())
+
     def look(self, now: float) -> bool:
         """Reads its files. Returns whether it must now `act`, for which its processes have to be found."""
         self._had_wrapper = self._wrapper_lives()
         self._exit_code = self.record.exit_code()
+        self.has_begun = self.has_begun or self.record.has_begun()
         self.length = self.record.head_length()
         self.due = self._next_look(now)
         if not self._had_wrapper or self._exit_code is not None:
@@ -100,6 +129,9 @@ class Attempt:
         self._wrapper = self._wrapper or self.record.wrapper()
         return self._wrapper.started if self._wrapper else 0
 
+    def _kill_within(self, seconds: float) -> None:
+        self.kill_in(seconds if self._deadline is None else min(seconds, self._deadline - time.monotonic()))
+
     def _next_look(self, now: float) -> float:
         """On a common beat, so that the agent wakes once for all its tasks."""
         interval = SHORTEST_INTERVAL if now - self._changed_at < YOUTH else LONGEST_INTERVAL
@@ -121,6 +153,10 @@ class Attempt:
                 os.killpg(pid, signal.SIGKILL)
 
     def _ending(self, exit_code: int | None) -> End:
+        if self._verdict:
+            return replace(self._verdict, exit_code=exit_code)
+        if exit_code is not None and not (self.has_begun or self._stopped):
+            return End(exit_code, message=_DOWNLOAD_FAILED, reason="REASON_CONTAINER_LAUNCH_FAILED")
         if exit_code is not None:
             message = "" if self._stopped else _explain(exit_code)
             return End(exit_code, self._stopped, message=message)

@@ -1,31 +1,38 @@
 """Starting an attempt: its account, folder and environment, and the wrapper that runs it."""
 
 import os
-import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 from uuid import UUID
 
 from allocation.errors import BadInput
 from cluster.agent.accounts import Account, Accounts
 from cluster.agent.gpus import VISIBLE_DEVICES, Gpu
 from cluster.agent.processes import boot_id
-from cluster.agent.protocol import Start, Work
+from cluster.agent.protocol import Launch, Start, Work
 from cluster.agent.records import HEAD_BYTES, TAIL_BYTES, Record
+from cluster.agent.script import DEFAULT_PATH, launch_script
 from cluster.agent.work_dir import WorkDir
 
 SHELL = "/bin/sh"
 WRAPPER = str(Path(__file__).with_name("wrapper.sh"))
 BLOCK_BYTES = 512  # the unit of `ulimit -f`
-DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # All that a task gets of the agent's own environment, which may hold any secret.
 PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ")
 
 
 class CannotStart(Exception):
     """The machine is at fault, as with a full disk. Its text is for the job's owner."""
+
+
+class Extras(NamedTuple):
+    """What only an executor needs."""
+
+    variables: Mapping[str, str]
+    prepare: Callable[[Record, Account], None]  # called before there is a process
 
 
 class Launcher:
@@ -35,21 +42,35 @@ class Launcher:
         self._setsid = self._program("setsid")
         self._setpriv = self._program("setpriv") if accounts.can_switch else ""
 
-    def launch(self, cluster: UUID, work: Work, start: Start) -> tuple[Record, subprocess.Popen[bytes]]:
+    def launch(
+        self, cluster: UUID, work: Work, start: Start, extras: Extras | None = None
+    ) -> tuple[Record, subprocess.Popen[bytes]]:
         """Raises `CannotStart` or `UnknownAccount`."""
         account = self._accounts.for_owner(work.unix_account)
         record = None
         try:
             name = f"job{work.job}-task{start.attempt.task}-attempt{start.attempt.number}"
             folder = self._work_dir.new_task_folder(name, account)
-            script = _script(folder, self._environment(work, start, account, folder), work.command)
+            environment = self._environment(work, start, account, folder) | dict(extras.variables if extras else {})
+            words = (SHELL, "-c", work.command) if isinstance(work.command, str) else work.command
+            script = launch_script(folder, environment, words, work.launch)
             record = Record.create(self._work_dir.attempts, cluster, start.attempt)
             (record.path / "launch").write_bytes(script.encode(errors="surrogateescape"))
+            if work.launch:
+                record.begun_file.touch()
+            if extras:
+                extras.prepare(record, account)
             return record, self._spawn(record, account)
         except OSError as error:
             if record:
                 record.remove()
             raise CannotStart(str(error)) from None
+
+    def visible_devices(self, numbers: Sequence[int]) -> str:
+        """Raises `CannotStart`."""
+        if missing := [number for number in numbers if number >= len(self._gpus)]:
+            raise CannotStart(f"this machine no longer has GPU {missing[0]}")
+        return ",".join(self._gpus[number].selector for number in numbers)
 
     def _spawn(self, record: Record, account: Account) -> subprocess.Popen[bytes]:
         """The job's own variables are set by the last shell, so that none of them acts on a process of root's."""
@@ -74,8 +95,6 @@ class Launcher:
             os.close(writing)
 
     def _environment(self, work: Work, start: Start, account: Account, folder: Path) -> dict[str, str]:
-        if missing := [number for number in start.gpus if number >= len(self._gpus)]:
-            raise CannotStart(f"this machine no longer has GPU {missing[0]}")
         defaults = {
             "PATH": DEFAULT_PATH,
             **{name: os.environ[name] for name in PASSED_ON if name in os.environ},
@@ -91,11 +110,14 @@ class Launcher:
             "EVENHAND_TASK_INDEX": start.index,
             "EVENHAND_TASK_COUNT": work.count,
             "EVENHAND_ATTEMPT": start.attempt.number,
-            VISIBLE_DEVICES: ",".join(self._gpus[number].selector for number in start.gpus),
+            VISIBLE_DEVICES: self.visible_devices(start.gpus),
             "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-            **{f"PORT{position}": port for position, port in enumerate(start.ports)},
+            **(_mesos_variables(work.launch, folder) if work.launch else {}),
         }
-        return defaults | work.env | {name: str(value) for name, value in given.items()}
+        ports = {f"PORT{position}": str(port) for position, port in enumerate(start.ports)}
+        # A framework chose its ports itself, and may have numbered them in another order.
+        own = ports | work.env if work.launch else work.env | ports
+        return defaults | own | {name: str(value) for name, value in given.items()}
 
     def _program(self, name: str) -> str:
         if path := shutil.which(name, path=self._search_path):
@@ -103,13 +125,13 @@ class Launcher:
         raise BadInput(f"an agent needs the program {name}; install util-linux")
 
 
-def _script(folder: Path, environment: dict[str, str], command: str | tuple[str, ...]) -> str:
-    """Read from standard input, so that no variable shows in a list of processes."""
-    words = (SHELL, "-c", command) if isinstance(command, str) else command
-    variables = shlex.join(f"{name}={value}" for name, value in environment.items())
-    return (
-        f"cd {shlex.quote(str(folder))} || exit 126\n"
-        "unset OLDPWD\n"
-        f"export {variables}\n"
-        f"exec {shlex.join(words)} </dev/null\n"
-    )
+def _mesos_variables(launch: Launch, folder: Path) -> dict[str, str]:
+    return {
+        "MESOS_FRAMEWORK_ID": launch.framework,
+        "MESOS_EXECUTOR_ID": launch.id,
+        "MESOS_AGENT_ID": launch.agent,
+        "MESOS_SLAVE_ID": launch.agent,
+        "MESOS_DIRECTORY": str(folder),
+        "MESOS_SANDBOX": str(folder),
+        **({} if launch.executor else {"MESOS_TASK_ID": launch.id}),
+    }

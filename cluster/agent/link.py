@@ -50,13 +50,14 @@ class Link:
         back_off = BackOff("report to the server", quiet_for=QUIET_REPORT_SECONDS)
         self._joined.wait()
         while True:
-            while (report := self._supervisor.report()).news:
+            while report := self._supervisor.report():
                 try:
                     receipt = connection.call(REPORT, self._credential, report, Receipt)
                 except (Refused, Unavailable) as error:
                     back_off.failed(error)
                 else:
                     back_off.succeeded()
+                    self._supervisor.note_delivery(report)
                     self._supervisor.acknowledge(receipt)
             self._supervisor.await_news()
 

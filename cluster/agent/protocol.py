@@ -3,7 +3,7 @@
 Either side ignores a field that it does not know, so a version can gain fields that have defaults.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 from uuid import UUID
 
 from msgspec import Meta, Struct
@@ -35,6 +35,7 @@ class Registration(Struct, frozen=True):
     name: str | None = None
     version: Annotated[str, Meta(max_length=50, pattern=_NO_NUL)] = ""
     unix_account: Annotated[str, Meta(max_length=64, pattern=_NO_NUL)] = ""
+    reserved: dict[str, dict[str, object]] = {}  # the parts of `resources` that are some role's
 
 
 class Welcome(Struct, frozen=True):
@@ -47,6 +48,7 @@ class Welcome(Struct, frozen=True):
 class Holding(Struct, frozen=True, array_like=True):
     attempt: AttemptId
     kill_at: float | None = None  # as in the last `Stop` for it
+    heard: Id = 0  # the number of the last `Message` for it
 
 
 class Poll(Struct, frozen=True):
@@ -62,6 +64,30 @@ class Start(Struct, frozen=True):
     ports: tuple[int, ...] = ()
 
 
+class Download(Struct, frozen=True):
+    source: str  # a URL, or an absolute path on the agent's machine
+    name: str  # a path inside the task's folder
+    extract: bool = False
+    executable: bool = False
+
+
+class ExecutorTerms(Struct, frozen=True):
+    greeting: dict[str, Any]  # what it is told when it subscribes
+    recovers: bool  # it is to outlive the agent, and subscribe to the next one
+    shutdown_seconds: float
+
+
+class Launch(Struct, frozen=True):
+    """What a framework's command task or executor has beyond a job's task. The ids are Mesos's."""
+
+    framework: str
+    agent: str
+    id: str
+    program: str = ""  # where that is not the command's first word
+    downloads: tuple[Download, ...] = ()
+    executor: ExecutorTerms | None = None
+
+
 class Work(Struct, frozen=True):
     """Tasks of one group that are to start."""
 
@@ -72,6 +98,29 @@ class Work(Struct, frozen=True):
     env: dict[str, str]
     unix_account: str  # the owner's, if an admin gave them one
     starts: tuple[Start, ...]
+    launch: Launch | None = None
+
+
+class Handing(Struct, frozen=True):
+    attempt: AttemptId
+    info: dict[str, Any]  # Mesos's TaskInfo
+    gpus: tuple[int, ...] = ()
+
+
+class Handover(Struct, frozen=True):
+    """Tasks that have no process of their own: one, or a group that starts whole."""
+
+    executor: AttemptId
+    tasks: tuple[Handing, ...]
+    as_group: bool = False
+
+
+class Message(Struct, frozen=True):
+    """Between a framework and its executor. Numbers rise, so that a repeat can be told."""
+
+    executor: AttemptId
+    number: Id
+    data: bytes
 
 
 class Stop(Struct, frozen=True):
@@ -86,6 +135,8 @@ class Orders(Struct, frozen=True):
     start: tuple[Work, ...] = ()
     stop: tuple[Stop, ...] = ()
     discard: tuple[AttemptId, ...] = ()  # the server has given these up, and their room may be another's
+    hand_over: tuple[Handover, ...] = ()
+    messages: tuple[Message, ...] = ()
 
 
 class End(Struct, frozen=True):
@@ -94,19 +145,32 @@ class End(Struct, frozen=True):
     lost: bool = False
     message: Annotated[str, Meta(max_length=LONGEST_MESSAGE, pattern=_NO_NUL)] = ""
     seconds_ago: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    reason: Annotated[str, Meta(pattern=r"^(REASON_[A-Z_]{1,60})?$")] = ""  # for a framework, in Mesos's words
+
+
+class Update(Struct, frozen=True):
+    """Where a framework's task stands. Each task's are numbered from 1."""
+
+    number: Count
+    status: dict[str, Any]  # Mesos's TaskStatus
 
 
 class News(Struct, frozen=True):
-    """An attempt's output from `offset` on. With `end`, that is the last of it."""
+    """An attempt's output from `offset` on, and its updates. With `end`, that is the last of both."""
 
     attempt: AttemptId
     offset: Count = 0
     output: bytes = b""
     end: End | None = None
+    updates: tuple[Update, ...] = ()
 
 
 class Report(Struct, frozen=True):
     news: Annotated[tuple[News, ...], Meta(max_length=MOST_ATTEMPTS_A_MESSAGE)]
+    messages: Annotated[tuple[Message, ...], Meta(max_length=MOST_ATTEMPTS_A_MESSAGE)] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.news or self.messages)
 
 
 class Receipt(Struct, frozen=True):

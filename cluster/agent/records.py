@@ -4,6 +4,9 @@ launch   the script that becomes the task      claim   the wrapper's process
 task     the task's first process              stop    exists once it has been told to stop
 output   what it printed, up to HEAD_BYTES     tail    the end of what it printed after that
 exit     its exit code, or dots until then
+
+A framework's task or executor also has `begun`, which is empty until its downloads are done and its command starts.
+An executor has `executor`, a folder for what the agent knows of it.
 """
 
 import os
@@ -77,6 +80,17 @@ class Record:
         if self.exit_code() is None:
             return 0
         return max(int(time.time() - (self.path / "exit").stat().st_mtime), 0)
+
+    @property
+    def begun_file(self) -> Path:
+        return self.path / "begun"
+
+    @property
+    def executor_folder(self) -> Path:
+        return self.path / "executor"
+
+    def has_begun(self) -> bool:
+        return bool(self._line("begun"))
 
     def was_told_to_stop(self) -> bool:
         return (self.path / "stop").exists()

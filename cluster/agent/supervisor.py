@@ -4,8 +4,10 @@ import logging
 import math
 import threading
 import time
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 from cluster.agent.accounts import UnknownAccount
@@ -18,6 +20,7 @@ from cluster.agent.protocol import (
     MOST_ATTEMPTS_A_MESSAGE,
     AttemptId,
     End,
+    Handover,
     Holding,
     News,
     Orders,
@@ -29,6 +32,9 @@ from cluster.agent.protocol import (
     Work,
 )
 from cluster.agent.records import Record
+
+if TYPE_CHECKING:
+    from cluster.agent.executors.host import Host
 
 logger = logging.getLogger(__name__)
 
@@ -51,8 +57,12 @@ class Supervisor:
         self._held: dict[AttemptId, Attempt] = {}
         self._never_started: dict[AttemptId, tuple[End, float | None]] = {}  # with the `kill_at` of its last stop
         self._cluster: UUID | None = None
-        for record in Record.all_in(records):
-            self._watch(Attempt(record))
+        self._host: Host | None = None
+        with self._lock:
+            for attempt in map(Attempt, Record.all_in(records)):
+                self._watch(attempt)
+                if attempt.is_executor:
+                    self._executors().recover(attempt)
 
     def belong_to(self, cluster: UUID) -> None:
         """Task ids mean something only in one cluster, and no server counts the room that another's tasks take."""
@@ -78,7 +88,8 @@ class Supervisor:
     def poll(self) -> Poll:
         with self._lock:
             holding = [Holding(id, attempt.kill_at) for id, attempt in self._held.items()]
-            return Poll((*holding, *(Holding(id, kill_at) for id, (_, kill_at) in self._never_started.items())))
+            holding += [Holding(id, kill_at) for id, (_, kill_at) in self._never_started.items()]
+            return Poll(tuple(self._host.amend(holding) if self._host else holding))
 
     def obey(self, orders: Orders) -> None:
         with self._lock:
@@ -91,6 +102,11 @@ class Supervisor:
         for work in orders.start:
             for start in work.starts:
                 self._start(work, start)
+        with self._lock:
+            for handover in orders.hand_over:
+                self._hand_over(handover)
+            for message in orders.messages:
+                self._executors().pass_on(message)
 
     def await_news(self) -> None:
         self._has_news.wait()
@@ -100,14 +116,25 @@ class Supervisor:
         """Those with the least to say go first, so that a flood of output delays nobody else's exit code."""
         with self._lock:
             news = [News(id, end=end) for id, (end, _) in islice(self._never_started.items(), MOST_ATTEMPTS_A_MESSAGE)]
-            telling = [attempt for attempt in self._held.values() if attempt.end or attempt.length > attempt.stored]
+            if self._host:
+                news += self._host.news(MOST_ATTEMPTS_A_MESSAGE - len(news))
+            telling = [attempt for attempt in self._held.values() if attempt.has_news()]
             room = OUTPUT_BYTES_A_REPORT
             for attempt in sorted(telling, key=lambda attempt: attempt.length - attempt.stored):
                 if room <= 0 or len(news) == MOST_ATTEMPTS_A_MESSAGE:
                     break
-                news.append(_news_of(attempt, room))
+                news.append(_news_of(attempt, room, may_end=not (self._host and self._host.has_more_of(attempt))))
                 room -= len(news[-1].output)
-            return Report(tuple(news))
+            return Report(tuple(news), self._host.messages() if self._host else ())
+
+    def note_delivery(self, report: Report) -> None:
+        """The server has the updates and messages in it."""
+        with self._lock:
+            for news in report.news:
+                if news.updates and (attempt := self._held.get(news.attempt)):
+                    attempt.told = news.updates[-1].number
+            if self._host:
+                self._host.note_delivery(report)
 
     def acknowledge(self, receipt: Receipt) -> None:
         with self._lock:
@@ -135,6 +162,14 @@ class Supervisor:
             due_now = {attempt for attempt in self._watched if attempt.due <= now}
             self._advance([attempt for attempt in due_now.union(ended) if attempt.end is None], now)
 
+    def _executors(self) -> "Host":
+        """Most agents never run one, and are spared the memory."""
+        if self._host is None:
+            from cluster.agent.executors.host import Host
+
+            self._host = Host(self._lock, on_news=self._has_news.set, on_stop=self._exits.ring)
+        return self._host
+
     def _holds_all(self) -> bool:
         return len(self._watched) == len(self._held)
 
@@ -146,9 +181,11 @@ class Supervisor:
             for attempt in needing:
                 attempt.act(now, processes)
         for attempt in attempts:
+            if attempt.is_executor:
+                self._executors().tend(attempt, now)
             if self._held.get(attempt.record.attempt) is not attempt:
                 self._forget_if_ended(attempt)
-            elif attempt.end or attempt.length > attempt.stored:
+            elif attempt.has_news():
                 self._has_news.set()
 
     def _start(self, work: Work, start: Start) -> None:
@@ -156,20 +193,35 @@ class Supervisor:
         if start.attempt in self._held or start.attempt in self._never_started:
             return
         try:
-            attempt = Attempt(*self._launcher.launch(self._cluster, work, start))
+            if work.launch and work.launch.executor:
+                with self._lock:  # so that it is known by the time that it subscribes
+                    launch = partial(self._launcher.launch, self._cluster, work, start)
+                    self._hold(self._executors().start(work.launch, launch))
+            else:
+                attempt = Attempt(*self._launcher.launch(self._cluster, work, start))
+                with self._lock:
+                    self._hold(attempt)
         except (CannotStart, UnknownAccount) as error:
             logger.warning("Task %d could not start: %s", start.attempt.task, error)
             # A lost task waits again. If they failed, one broken machine would use up the whole queue in seconds.
-            end = End(lost=isinstance(error, CannotStart), message=f"Could not start: {error}."[:LONGEST_MESSAGE])
             with self._lock:
-                self._never_started[start.attempt] = end, None
-            self._has_news.set()
-        else:
-            with self._lock:
-                self._held[start.attempt] = attempt
-                self._watch(attempt)
+                self._give_up(start.attempt, error, lost=isinstance(error, CannotStart))
+
+    def _hand_over(self, handover: Handover) -> None:
+        try:
+            self._executors().hand_over(handover, self._launcher.visible_devices)
+        except CannotStart as error:
+            for task in handover.tasks:
+                self._give_up(task.attempt, error, lost=False)
+
+    def _give_up(self, id: AttemptId, cause: Exception, *, lost: bool) -> None:
+        message = f"Could not start: {cause}."[:LONGEST_MESSAGE]
+        self._never_started[id] = End(lost=lost, message=message, reason="REASON_CONTAINER_LAUNCH_FAILED"), None
+        self._has_news.set()
 
     def _stop(self, order: Stop) -> None:
+        if self._host and self._host.stop(order):
+            return
         if attempt := self._held.get(order.attempt):
             attempt.stop(order)
             self._exits.ring()
@@ -180,6 +232,8 @@ class Supervisor:
 
     def _close(self, id: AttemptId) -> None:
         self._never_started.pop(id, None)
+        if self._host:
+            self._host.close(id)
         if attempt := self._held.get(id):
             self._discard(attempt, "the server has given it up")
 
@@ -187,6 +241,8 @@ class Supervisor:
         """With no grace: its room may be another's by now, and a second copy of it may be running."""
         if self._held.get(attempt.record.attempt) is attempt:
             del self._held[attempt.record.attempt]
+        if attempt.is_executor:
+            self._executors().forget(attempt)
         if attempt.end is None:
             logger.warning("Killing task %d, since %s", attempt.record.attempt.task, reason)
             attempt.kill_in(0)
@@ -200,6 +256,10 @@ class Supervisor:
             attempt.record.remove()
             self._one_has_gone.notify()
 
+    def _hold(self, attempt: Attempt) -> None:
+        self._held[attempt.record.attempt] = attempt
+        self._watch(attempt)
+
     def _watch(self, attempt: Attempt) -> None:
         self._watched.add(attempt)
         if pid := attempt.wrapper_pid():
@@ -207,11 +267,11 @@ class Supervisor:
         self._exits.ring()
 
 
-def _news_of(attempt: Attempt, most_bytes: int) -> News:
+def _news_of(attempt: Attempt, most_bytes: int, *, may_end: bool) -> News:
     offset = min(attempt.stored, attempt.length)
     wanted = min(attempt.length - offset, most_bytes)
     output = attempt.record.read_output(offset, wanted) if wanted else b""
     if len(output) < wanted:  # somebody has cut the file short
         attempt.length = offset + len(output)
-    is_last = offset + len(output) == attempt.length
-    return News(attempt.record.attempt, offset, output, attempt.final_word() if is_last else None)
+    is_last = may_end and offset + len(output) == attempt.length
+    return News(attempt.record.attempt, offset, output, attempt.final_word() if is_last else None, attempt.updates())

@@ -26,6 +26,7 @@ exec 3<&-
 # In the foreground, since a background command would start with SIGINT ignored.
 (
     ulimit -S -m "$mark"
+    [ ! -e "$record/begun" ] || exec 3>>"$record/begun"
     read -r stat </proc/self/stat
     echo "$boot $stat" >"$record/task" && exec "$@" <"$record/launch" 2>&1
 )

@@ -6,9 +6,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from django.utils import timezone
+from msgspec.structs import replace
 
 from allocation.specs import NEVER
 from cluster.agent.protocol import MOST_ATTEMPTS_A_MESSAGE, AttemptId, Holding, Orders, Start, Stop, Work
+from cluster.frameworks.executors.orders import launch_orders
 from cluster.gateway.admission import identify
 from cluster.workloads.backoff import resting_until
 from cluster.workloads.models import State, Task, TaskGroup
@@ -26,6 +28,7 @@ class _Row(NamedTuple):
     attempt: int
     stop_cause: str
     kill_at: datetime | None
+    job__launch: int | None  # the job's id, if a framework launched it
 
 
 def outlook_for(digest: str, holding: Collection[Holding]) -> Outlook:
@@ -40,10 +43,14 @@ def outlook_for(digest: str, holding: Collection[Holding]) -> Outlook:
         kill_at = row.kill_at.timestamp() if row.kill_at else 0.0
         if row.stop_cause and held.get(attempt) != kill_at:
             stops.append(Stop(attempt, kill_at, max(kill_at - now.timestamp(), 0)))
-    new = sorted(attempt for attempt, row in rows.items() if attempt not in held and not row.stop_cause)
+    wanted = {attempt: row.job__launch for attempt, row in rows.items() if not row.stop_cause}
+    new = sorted(attempt for attempt, launch in wanted.items() if attempt not in held and not launch)
     resting = resting_until(new, now)
     due = [attempt for attempt in new if attempt.task not in resting][:MOST_ATTEMPTS_A_MESSAGE]
-    orders = Orders(tuple(_work(due)), tuple(stops), tuple(attempt for attempt in held if attempt not in rows))
+    launched = {job: attempt for attempt, job in wanted.items() if job}
+    orders = launch_orders(agent.id, launched, holding) if launched else NO_ORDERS
+    discard = tuple(attempt for attempt in held if attempt not in rows)
+    orders = replace(orders, start=(*_work(due), *orders.start), stop=tuple(stops), discard=discard)
     return Outlook(orders, (min(resting.values()) - now).total_seconds() if resting else NEVER)
 
 

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from cluster.agent.protocol import MOST_LOG_BYTES, AttemptId, News, Receipt, Report
 from cluster.cycles.changes import change
+from cluster.frameworks.executors.news import record_updates, relay_messages
 from cluster.gateway.admission import Caller, identify
 from cluster.workloads.lifecycle import Ending, end_attempts
 from cluster.workloads.logs import Piece, append_logs
@@ -16,13 +17,17 @@ from cluster.workloads.models import State, Task
 def record_report(digest: str, report: Report) -> Receipt:
     """Safe to repeat. News of an attempt that is not running on this agent is closed unread."""
     agent = identify(digest)
-    if not any(news.end for news in report.news):
+    if not (report.messages or any(news.end or news.updates for news in report.news)):
         with transaction.atomic():  # output alone does not concern the books
             lengths = _store_output(agent, report)
         return _receipt(report, lengths)
     with change(agent.pool) as revision:
         now = timezone.now()
         lengths = _store_output(agent, report)
+        if report.messages:  # first, since a framework may leave as soon as it hears that its last task has ended
+            relay_messages(agent.id, report.messages)
+        if updates := {one.attempt.task: one.updates for one in report.news if one.updates and one.attempt in lengths}:
+            record_updates(updates, revision, now)
         endings = [
             Ending(
                 *news.attempt,
@@ -31,6 +36,7 @@ def record_report(digest: str, report: Report) -> Receipt:
                 end.lost,
                 end.message,
                 now - timedelta(seconds=end.seconds_ago),
+                end.reason,
             )
             for news in report.news
             if (end := news.end) and _is_complete(news, lengths)

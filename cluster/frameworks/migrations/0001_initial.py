@@ -15,6 +15,72 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Executor",
+            fields=[
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="executor",
+                        serialize=False,
+                        to="workloads.job",
+                    ),
+                ),
+                ("mesos_id", models.CharField(max_length=255)),
+                ("info", models.JSONField()),
+                ("is_default", models.BooleanField(default=False)),
+                ("last_sent", models.BigIntegerField(default=0)),
+                ("last_heard", models.BigIntegerField(default=0)),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="executors",
+                        to="fleet.agent",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="ExecutorMessage",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.BigIntegerField()),
+                ("data", models.BinaryField()),
+                (
+                    "executor",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="messages", to="frameworks.executor"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="ExecutorTask",
+            fields=[
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="handed",
+                        serialize=False,
+                        to="workloads.job",
+                    ),
+                ),
+                ("group", models.BigIntegerField(db_index=True, null=True)),
+                ("last_heard", models.PositiveIntegerField(default=0)),
+                (
+                    "executor",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="tasks", to="frameworks.executor"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Framework",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -26,6 +92,16 @@ class Migration(migrations.Migration):
                 ("capabilities", models.JSONField(default=list)),
                 ("connected", models.BooleanField(default=False)),
                 ("removed_at", models.DateTimeField(null=True)),
+                ("info", models.JSONField(default=dict)),
+                ("registered_at", models.DateTimeField(auto_now_add=True)),
+                ("reregistered_at", models.DateTimeField(null=True)),
+                ("stream_digest", models.CharField(blank=True, max_length=64)),
+                ("login_digest", models.CharField(blank=True, max_length=64)),
+                ("anonymous", models.BooleanField(default=False)),
+                ("vouched", models.BooleanField(default=False)),
+                ("farewell", models.TextField(blank=True)),
+                ("seen_at", models.DateTimeField(null=True)),
+                ("patience", models.FloatField(default=0)),
                 (
                     "owner",
                     models.ForeignKey(
@@ -68,6 +144,16 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.AddField(
+            model_name="executor",
+            name="framework",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="executors",
+                to="frameworks.framework",
+            ),
+        ),
         migrations.CreateModel(
             name="FrameworkTask",
             fields=[
@@ -82,25 +168,42 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("parcel", models.JSONField()),
+                ("mesos_id", models.CharField(max_length=255)),
+                ("agent_number", models.BigIntegerField(default=0)),
+                ("executor_id", models.CharField(blank=True, max_length=255)),
+                ("account", models.CharField(blank=True, max_length=64)),
+                ("info", models.JSONField(default=dict)),
                 (
-                    "framework",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="tasks", to="frameworks.framework"
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("TASK_STAGING", "Staging"),
+                            ("TASK_STARTING", "Starting"),
+                            ("TASK_RUNNING", "Running"),
+                            ("TASK_KILLING", "Killing"),
+                            ("TASK_FINISHED", "Finished"),
+                            ("TASK_FAILED", "Failed"),
+                            ("TASK_KILLED", "Killed"),
+                            ("TASK_ERROR", "Error"),
+                            ("TASK_LOST", "Lost"),
+                            ("TASK_DROPPED", "Dropped"),
+                            ("TASK_UNREACHABLE", "Unreachable"),
+                            ("TASK_GONE", "Gone"),
+                            ("TASK_GONE_BY_OPERATOR", "Gone By Operator"),
+                            ("TASK_UNKNOWN", "Unknown"),
+                        ],
+                        default="TASK_STAGING",
+                        max_length=25,
                     ),
                 ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Rescission",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("number", models.BigIntegerField()),
-                ("inverse", models.BooleanField(default=False)),
+                ("statuses", models.JSONField(default=list)),
+                ("revision", models.BigIntegerField(db_index=True, default=0)),
                 (
                     "framework",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="rescissions",
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="tasks",
                         to="frameworks.framework",
                     ),
                 ),
@@ -137,9 +240,22 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["number"],
-                "constraints": [
-                    models.UniqueConstraint(fields=("framework", "agent"), name="one_inverse_offer_an_agent")
-                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Notice",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("event", models.JSONField()),
+                (
+                    "framework",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="notices", to="frameworks.framework"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
             },
         ),
         migrations.CreateModel(
@@ -180,8 +296,82 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["number"],
-                "indexes": [models.Index(fields=["pool", "revision"], name="frameworks__pool_id_ca20f8_idx")],
-                "constraints": [models.UniqueConstraint(fields=("pool", "number"), name="one_offer_a_number")],
             },
+        ),
+        migrations.CreateModel(
+            name="Rescission",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.BigIntegerField()),
+                ("inverse", models.BooleanField(default=False)),
+                (
+                    "framework",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="rescissions",
+                        to="frameworks.framework",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Update",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("operation_id", models.CharField(blank=True, max_length=255)),
+                ("uuid", models.CharField(blank=True, db_index=True, max_length=24)),
+                ("status", models.JSONField()),
+                ("due_at", models.DateTimeField()),
+                ("times_sent", models.PositiveIntegerField(default=0)),
+                (
+                    "framework",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="updates",
+                        to="frameworks.framework",
+                    ),
+                ),
+                (
+                    "task",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="updates",
+                        to="frameworks.frameworktask",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="executor",
+            index=models.Index(fields=["framework", "agent", "mesos_id"], name="frameworks__framewo_19c3f4_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="frameworktask",
+            index=models.Index(fields=["framework", "mesos_id"], name="frameworks__framewo_c70f7b_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="frameworktask",
+            index=models.Index(fields=["state", "agent_number"], name="frameworks__state_e93e8b_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="inverseoffer",
+            constraint=models.UniqueConstraint(fields=("framework", "agent"), name="one_inverse_offer_an_agent"),
+        ),
+        migrations.AddIndex(
+            model_name="offer",
+            index=models.Index(fields=["pool", "revision"], name="frameworks__pool_id_ca20f8_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="offer",
+            constraint=models.UniqueConstraint(fields=("pool", "number"), name="one_offer_a_number"),
+        ),
+        migrations.AddIndex(
+            model_name="update",
+            index=models.Index(fields=["framework", "due_at"], name="frameworks__framewo_9c9a9d_idx"),
         ),
     ]
