@@ -58,3 +58,7 @@ class Plan:
     inverse_offers: list[Inverse] = field(default_factory=list)
     lapsed_inverse_offers: list[int] = field(default_factory=list)  # their window has changed or gone
     dropped: list[int] = field(default_factory=list)  # launches on lent room that cannot be taken back after all
+
+    @property
+    def is_empty(self) -> bool:
+        return self == Plan(wake_at=self.wake_at)

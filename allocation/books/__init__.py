@@ -86,7 +86,6 @@ class Books(Ledger):
         self.newest_job = max(self.newest_job, spec.id)
         if spec.launch:
             job.bundle = self.market.bundle_of(spec.launch.parcel)
-            self.market.unstarted[job] = None
         role.jobs[job] = None
         role.priorities[job.priority] += 1
         job.last_start = old.last_start if old else job.last_start
@@ -139,6 +138,8 @@ class Books(Ledger):
         tasks.waiting.add(waiting)
         self._count_tasks(tasks, len(tasks.waiting) + len(tasks.runs) - before)
         self.queue.changed[tasks.job] = None
+        if tasks.job.bundle:
+            self.market.unstarted[tasks.job] = None
 
     def task_runs(
         self,

@@ -83,6 +83,9 @@ class Market:
         if seat := self.seats.find(framework, role):
             self.filters.add(seat.seats, agent, packed(declined, self._books.layout), until)
 
+    def lapse_filters(self, now: float) -> None:
+        self.reopened |= self.filters.lapse(now)
+
     def clear_filters(self, framework: str, roles: Iterable[str] | None = None) -> None:
         """In these roles, or in all."""
         seats = self.seats.by_framework.get(framework, {})

@@ -14,6 +14,7 @@ from allocation.offers.headroom import Headroom
 from allocation.offers.stock import Stocks
 from allocation.parcels import PLAIN
 from allocation.plan import Offered, Rescind
+from allocation.specs import NEVER
 from allocation.vectors import FIELD, GPUS_SHIFT, GUARD, Vector, least, less
 
 _make = tuple.__new__  # half the cost of a named tuple's own constructor
@@ -36,6 +37,10 @@ class Dealer:
             return fleet.agents
         reopened = (self.books.agents[name] for name in self.market.reopened if name in self.books.agents)
         return sorted({*fleet.journal.since(position), *reopened}, key=attrgetter("order"))
+
+    def has_circled_too_long(self, agent: Agent) -> bool:
+        """Jobs then come first there, whatever the order."""
+        return self.market.circling.get(agent.name, NEVER) + self.books.policy.offer_timeout <= self.moves.now
 
     def takers(self, agent: Agent, stock: Lots) -> SeatSet:
         """Those who might be offered some of the stock."""

@@ -31,9 +31,8 @@ class Rescinder:
         is_barred = is_at_limit(ask) or bool(not job.preemptible and self._breaks_promises(ask))
         if not (is_barred or job.gang):
             for agent in self._untried.setdefault(ask, self._hosts_with_offers(ask)):
-                if fits(agent.free + agent.offered, ask.need) and self._try(
-                    list(filter(is_due, agent.offers)), ask, start
-                ):
+                is_roomy = fits(agent.free + agent.offered, ask.need)
+                if is_roomy and self._try(list(filter(is_due, agent.offers)), ask, start):
                     return True
         if not (is_barred or job.gang or group.spread or evict):
             return False
@@ -94,8 +93,7 @@ class _Order:
     """Between one job and the open offers, as shares stand."""
 
     def __init__(self, dealer: Dealer, job: Job, ask: Ask) -> None:
-        self._books, self._job, self._ask = dealer.books, job, ask
-        self._stale_at = dealer.moves.now - dealer.books.policy.offer_timeout
+        self._dealer, self._books, self._job = dealer, dealer.books, job
         self._measure = measure_for(dealer.books, ask.kind)
         self._owing = owed_by(ask.role, ask.need, ask.mask, dealer.books.fleet.scarce)
 
@@ -104,8 +102,8 @@ class _Order:
         return self._books.market.offered()
 
     def puts_job_before(self, offer: Offer) -> bool:
-        books, job, seat = self._books, self._job, offer.seat
-        if books.market.circling.get(offer.agent.name, self._stale_at + 1) <= self._stale_at:
+        job, seat = self._job, offer.seat
+        if self._dealer.has_circled_too_long(offer.agent):
             return True
         if self._is_due(offer):
             return False
@@ -115,9 +113,7 @@ class _Order:
             return job.priority > 0
         ours, theirs = parting(seat, job)
         held = ours.used + ours.past
-        if (
-            job.id <= offer.newest_rival
-        ):  # it was cut to be fair to this job, and stands unless it would not be made now
+        if job.id <= offer.newest_rival:  # cut to be fair to this job, it stands if it would be made again
             held -= self._offered[ours]
         return share(theirs.used + theirs.past, self._measure, theirs.weight) < share(held, self._measure, ours.weight)
 

@@ -17,7 +17,7 @@ def review_offers(dealer: Dealer) -> None:
     books, market, now = dealer.books, dealer.market, dealer.moves.now
     dealer.moves.plan.rescinds += map(Rescind, sorted(market.void))
     market.void.clear()
-    market.reopened |= market.filters.lapse(now)
+    market.lapse_filters(now)
     while (oldest := next(iter(market.offers.values()), None)) and oldest.made_at + books.policy.offer_timeout <= now:
         dealer.rescind(oldest, refused_until=now + IGNORED_FOR)
 

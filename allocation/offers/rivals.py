@@ -50,13 +50,12 @@ class Rivals:
 
     def _line_up(self) -> None:
         dealer, market = self._dealer, self._books.market
-        stale_at = dealer.moves.now - self._books.policy.offer_timeout
         anyone = 0
         for agent in dealer.changed_agents():
-            if self._stocks.is_open(agent) and market.circling.get(agent.name, stale_at + 1) > stale_at:
-                if takers := dealer.takers(agent, self._stocks.on(agent, self._stocks.free_on(agent))):
-                    self._open[agent] = takers
-                    anyone |= takers
+            is_open = self._stocks.is_open(agent) and not dealer.has_circled_too_long(agent)
+            if is_open and (takers := dealer.takers(agent, self._stocks.on(agent, self._stocks.free_on(agent)))):
+                self._open[agent] = takers
+                anyone |= takers
         seats = [seat for seat in market.seats if seat.seats & anyone] if anyone else []
         for tier in Tier:
             if tier <= self._tier and (queue := [self._entry(seat) for seat in seats if _may_be_in(tier, seat)]):
@@ -106,7 +105,7 @@ class Rivals:
         return offer is not None
 
     def _only_poses(self, seat: Seat, job: Job, ask: Ask) -> bool:
-        """A framework does not say what it wants. Holding nothing scarce must not put it first for a GPU host's CPUs."""
+        """A framework does not say what it wants. Holding no GPU must not put it first for a GPU host's CPUs."""
         if ask.kind is None or seat.account.used & self._books.layout.mask([ask.kind]):
             return False
         measure = measure_for(self._books, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
 
@@ -11,6 +12,8 @@ from django.utils import timezone
 
 from cluster.cycles.models import DEFAULT_POOL, Pool
 from cluster.cycles.nudges import nudge
+
+_configuring = ContextVar("configuring", default=False)
 
 
 @contextmanager
@@ -30,12 +33,20 @@ def change(pool: str = DEFAULT_POOL) -> Iterator[int]:
 
 @contextmanager
 def configuration_change() -> Iterator[None]:
-    """For people, roles, quotas, reservations, windows and the policy, which every pool then reads afresh."""
+    """For people, roles, quotas, reservations, windows and the policy, which every pool then reads afresh.
+
+    Inside another it is only a savepoint, so many changes make one revision and one cycle.
+    """
     with transaction.atomic():
-        Pool.objects.update(revision=F("revision") + 1, configuration_revision=F("revision") + 1)
-        for pool, leader, lease_until in Pool.objects.values_list("name", "leader", "lease_until"):
-            _nudge_on_commit(pool, leader, lease_until)
-        yield
+        if not _configuring.get():
+            Pool.objects.update(revision=F("revision") + 1, configuration_revision=F("revision") + 1)
+            for pool, leader, lease_until in Pool.objects.values_list("name", "leader", "lease_until"):
+                _nudge_on_commit(pool, leader, lease_until)
+        outer = _configuring.set(True)
+        try:
+            yield
+        finally:
+            _configuring.reset(outer)
 
 
 def _nudge_on_commit(pool: str, leader: str, lease_until: datetime | None) -> None:

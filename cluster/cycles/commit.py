@@ -1,6 +1,7 @@
 """Writing a plan to the database, in one transaction."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from itertools import chain
@@ -12,6 +13,7 @@ from allocation.specs import TaskKey
 from cluster.batches import batches
 from cluster.cycles.ledger import Ledger
 from cluster.cycles.models import Pool
+from cluster.cycles.offer_commit import write_for_frameworks
 from cluster.cycles.recheck import still_right
 from cluster.cycles.stop_messages import stop_message
 from cluster.cycles.wakeups import wake_agents
@@ -52,7 +54,7 @@ def commit_plan(ledger: Ledger, plan: Plan, now: datetime, *, leader: str | None
     """
     try:
         memory = ledger.books.memory()
-        if not (plan.starts or plan.stops) and memory == ledger.memory:
+        if plan.is_empty and memory == ledger.memory:
             return plan
         with transaction.atomic():
             pool = Pool.objects.select_for_update(no_key=True).defer("memory").get(name=ledger.pool)
@@ -69,11 +71,13 @@ def commit_plan(ledger: Ledger, plan: Plan, now: datetime, *, leader: str | None
 
     ledger.memory = memory
     ledger.position = ledger.position._replace(plan_revision=revision)
-    if pool.revision == ledger.position.revision:  # the books already show every row that is new
+    if pool.revision == ledger.position.revision and not plan.dropped:  # the books already show every row that is new
         ledger.position = ledger.position._replace(revision=revision)
     if written != plan:
         ledger.doubt({start.task.job for start in set(plan.starts) - set(written.starts)})
         ledger.doubt({stop.task.job for stop in set(plan.stops) - set(written.stops)})
+        for inverse in set(plan.inverse_offers) - set(written.inverse_offers):
+            ledger.books.market.remove_inverse_offer(inverse.framework, inverse.agent)
     return written
 
 
@@ -88,10 +92,11 @@ def _write(plan: Plan, ledger: Ledger, revision: int, now: datetime) -> Plan:
         Job.objects.filter(id__in=job_ids).update(last_started_at=now)
     settle_jobs(started_jobs, revision, now)
     wake_agents(chain(started.values(), stopped.values()))
-    return Plan(
-        [start for start in plan.starts if start.task in started],
-        [stop for stop in plan.stops if stop.task in stopped],
-        plan.wake_at,
+    write_for_frameworks(plan, ledger, revision, now)
+    return replace(
+        plan,
+        starts=[start for start in plan.starts if start.task in started],
+        stops=[stop for stop in plan.stops if stop.task in stopped],
     )
 
 

@@ -37,6 +37,8 @@ def _reservations(pool: str, now: datetime) -> tuple[ReservationSpec, ...]:
         "count",
         "reservation__start",
         "reservation__end",
+        "reservation__mark",
+        "reservation__ports",
     )
     return tuple(
         ReservationSpec(
@@ -45,8 +47,10 @@ def _reservations(pool: str, now: datetime) -> tuple[ReservationSpec, ...]:
             {name: amount * count for name, amount in amounts.items()},
             seconds_or(-NEVER, start),
             seconds_or(NEVER, end),
+            mark,
+            tuple(map(tuple, ports)),
         )
-        for role, agent, amounts, count, start, end in rows
+        for role, agent, amounts, count, start, end, mark, ports in rows
     )
 
 

@@ -11,6 +11,7 @@ from cluster.cycles.chores import Chore
 from cluster.cycles.lease import RENEW_EVERY, TRY_EVERY, hold_leases, release_leases
 from cluster.cycles.runner import Runner
 from cluster.fleet.liveness import heartbeat_seconds, mark_silent_agents
+from cluster.fleet.services import retire_drained_agents
 
 logger = logging.getLogger(__name__)
 
@@ -111,3 +112,4 @@ class Leader:
             if self._pools:
                 with chore.attempt():
                     mark_silent_agents()
+                    retire_drained_agents()

@@ -1,24 +1,22 @@
 """A pool's books in memory, kept up with the database by reading the rows that have changed."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import lru_cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import Q, TextField
-from django.db.models.functions import Cast
+from django.db.models import Q
 
 from allocation.books import Books
 from allocation.constraints import parse_constraint
-from allocation.resources import Resources, parse_resources
-from allocation.specs import NEVER, AgentSpec, Configuration, GroupSpec, JobSpec, TaskKey
+from allocation.specs import NEVER, AgentSpec, Configuration, GroupSpec, JobSpec, Launch, TaskKey
 from cluster.batches import batches
+from cluster.cycles.columns import numbers_in, parcel_in, resources_in, text_of
 from cluster.cycles.configuration import load_configuration
 from cluster.cycles.consistency import consistent_read
+from cluster.cycles.market_reader import MarketReader
 from cluster.cycles.models import Pool
 from cluster.fleet.models import Agent
 from cluster.workloads.models import UNFINISHED, Job, Shape, State, Task, TaskGroup
@@ -50,6 +48,8 @@ class Ledger:
         self.agent_ids: dict[str, int] = {}  # of those in the books
         self._agent_names: dict[int, str] = {}  # unreachable ones too
         self._doubted_jobs: set[int] = set()
+        self._market = MarketReader(self.books.market, self.pool, self._agent_names)
+        self.framework_ids = self._market.framework_ids
 
     def doubt(self, job_ids: Collection[int]) -> None:
         """The books are wrong about some of these jobs' tasks, so the next catch-up reads them all again."""
@@ -88,6 +88,7 @@ class Ledger:
             self._read_tasks(Q(state__in=UNFINISHED))
         else:
             self._read_rows_since(self.position.revision)
+        self._market.read_since(self.position.revision, now)
         if latest.plan_revision != self.position.plan_revision:
             self.memory = memory = Pool.objects.values_list("memory", flat=True).get(name=self.pool)
             if memory:
@@ -108,19 +109,20 @@ class Ledger:
 
     def _read_agents(self, which: Q) -> None:
         agents = Agent.objects.filter(pool=self.pool).order_by()
-        rows = sorted(agents.filter(which).values_list("id", "name", "reachable", _text("resources"), "attributes"))
+        columns = ("id", "name", "reachable", text_of("resources"), "attributes", "deactivated")
+        rows = sorted(agents.filter(which).values_list(*columns))
         self._drop_removed_agents({row[0] for row in rows})
         moved = []
-        for id, name, reachable, _, _ in rows:
+        for id, name, reachable, *_ in rows:
             known_as = self._agent_names.get(id)
             if known_as is not None and (known_as != name or reachable != (name in self.agent_ids)):
                 self._take_out(known_as)
                 moved.append(id)
-        for id, name, reachable, resources, attributes in rows:
+        for id, name, reachable, resources, attributes, deactivated in rows:
             self._agent_names[id] = name
             if reachable:
                 self.agent_ids[name] = id
-                self.books.put_agent(AgentSpec(name, _resources(resources), attributes))
+                self.books.put_agent(AgentSpec(name, resources_in(resources), attributes, active=not deactivated))
         for ids in batches(moved):
             self.doubt(set(Task.objects.filter(agent__in=ids, state=State.RUNNING).values_list("job_id", flat=True)))
 
@@ -140,15 +142,17 @@ class Ledger:
         """Returns the jobs in the books that have finished."""
         jobs = Job.objects.filter(which, pool=self.pool).order_by()
         columns = ("role_name", "owner__username", "priority", "gang", "preemptible", "time_limit", "submitted_at")
-        rows = sorted(jobs.values_list("id", "state", "name", *columns))
+        launched = ("launch__framework__mesos_id", text_of("launch__parcel"))
+        rows = sorted(jobs.values_list("id", "state", "name", *columns, *launched))
         groups = _groups_of([row[0] for row in rows if row[1] in UNFINISHED and row[0] not in self.jobs])
         finished = []
-        for id, state, name, role, owner, priority, gang, preemptible, time_limit, submitted_at in rows:
+        for id, state, name, role, owner, priority, gang, preemptible, time_limit, submitted_at, by, parcel in rows:
             known = self.jobs.get(id)
             if state in UNFINISHED:
                 its_groups = known.groups if known else tuple(groups[id])
                 times = time_limit or NEVER, submitted_at.timestamp()
-                job = JobSpec(id, its_groups, role, owner, priority, gang, preemptible, *times, _called(id, name))
+                terms, launch = (priority, gang, preemptible), Launch(by, parcel_in(parcel)) if by else None
+                job = JobSpec(id, its_groups, role, owner, *terms, *times, _called(id, name), launch)
                 if job != known:
                     self.jobs[id] = job
                     self.books.put_job(job)
@@ -164,7 +168,7 @@ class Ledger:
         # Waiting tasks may be far the most, and their rows are read without the columns of a run.
         for job, group, index in tasks.filter(state=State.WAITING).values_list("job_id", "group", "index"):
             waiting[job, group].append(index)
-        columns = ("state", "agent_id", "started_at", _text("gpus"), _text("ports"), "stop_cause")
+        columns = ("state", "agent_id", "started_at", text_of("gpus"), text_of("ports"), "stop_cause")
         others = tasks.exclude(state=State.WAITING).values_list("job_id", "group", "index", *columns)
         for job, group, index, state, agent_id, *run in others:
             if job not in self.jobs:
@@ -176,7 +180,9 @@ class Ledger:
         for (job, group), indexes in sorted(waiting.items()):
             self.books.tasks_wait(job, group, sorted(indexes))
         for task, name, started_at, gpus, ports, stop_cause in sorted(running):
-            self.books.task_runs(task, name, started_at.timestamp(), _numbers(gpus), _numbers(ports), bool(stop_cause))
+            self.books.task_runs(
+                task, name, started_at.timestamp(), numbers_in(gpus), numbers_in(ports), bool(stop_cause)
+            )
 
 
 def _called(job_id: int, name: str) -> str:
@@ -198,18 +204,3 @@ def _groups_of(job_ids: Sequence[int]) -> dict[int, list[GroupSpec]]:
 def _group_spec(shape: Shape) -> GroupSpec:
     constraints, prefer = (tuple(map(parse_constraint, texts)) for texts in (shape.constraints, shape.prefer))
     return GroupSpec(shape.amounts, 1, constraints, prefer, shape.max_per, shape.same or None)
-
-
-def _text(json_column: str) -> Cast:
-    """Most rows repeat a few values, and text can be looked up instead of parsed again."""
-    return Cast(json_column, TextField())
-
-
-@lru_cache(maxsize=1024)
-def _resources(text: str) -> Resources:
-    return parse_resources(json.loads(text))
-
-
-@lru_cache(maxsize=1024)
-def _numbers(text: str) -> tuple[int, ...]:
-    return tuple(json.loads(text))

@@ -23,10 +23,12 @@ class Pool(models.Model):
     memory = models.JSONField(default=dict)
     leader = models.CharField(max_length=255, blank=True)
     lease_until = models.DateTimeField(null=True)
-    # When the leader last looked at the pool, even if nothing had changed. The other two count the engine's runs.
+    # When the leader last looked at the pool, even if nothing had changed. The others count the engine's runs.
     last_cycle_at = models.DateTimeField(null=True)
     last_cycle_seconds = models.FloatField(default=0)
     cycles = models.BigIntegerField(default=0)
+    cycle_seconds = models.FloatField(default=0)  # of them all
+    recent_cycle_ms = models.JSONField(default=list)  # of the latest that this leader ran, the oldest first
 
     def __str__(self) -> str:
         return self.name

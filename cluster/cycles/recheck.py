@@ -4,16 +4,19 @@ When in doubt a part is dropped: the next cycle follows at once, and decides it 
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from allocation.names import lineage
-from allocation.plan import Plan
+from allocation.plan import Offered, Plan, Rescind
 from allocation.specs import Configuration, JobSpec, RoleSpec, StopCause
+from cluster.batches import batches
 from cluster.cycles.configuration import load_configuration
 from cluster.cycles.ledger import Ledger
 from cluster.cycles.models import Pool
 from cluster.fleet.models import Agent
+from cluster.frameworks.models import Framework, Offer
 from cluster.workloads.models import State, Task
 
 
@@ -26,8 +29,14 @@ def still_right(plan: Plan, ledger: Ledger, pool: Pool, now: datetime) -> Plan:
     if pool.configuration_revision != seen.configuration_revision:
         after = load_configuration(pool.name, now)
 
-    agents = {start.agent for start in plan.starts}
-    barred_agents = _changed_agents(agents, ledger) | _newly_claimed_agents(before, after)
+    agents = {each.agent for part in (plan.starts, plan.offers, plan.inverse_offers) for each in part}
+    changed_agents = _changed_agents(agents, ledger)
+    barred_agents = changed_agents | _newly_claimed_agents(before, after)
+    plan = replace(plan, inverse_offers=[each for each in plan.inverse_offers if each.agent not in changed_agents])
+    if _was_answered(plan.rescinds, ledger.pool):  # its room may be a task's now, and so may its part of a limit
+        return replace(
+            plan, starts=[], stops=[stop for stop in plan.stops if stop.cause is StopCause.TIME_LIMIT], offers=[]
+        )
     cancelled = _cancelled_jobs(ledger)
     jobs = [ledger.jobs[id] for id in {start.task.job for start in plan.starts}]
     barred_jobs = _barred_by_quotas(jobs, before, after)
@@ -41,7 +50,24 @@ def still_right(plan: Plan, ledger: Ledger, pool: Pool, now: datetime) -> Plan:
         for stop in plan.stops
         if stop.cause is StopCause.TIME_LIMIT or (after == before and stop.for_job not in cancelled)
     ]
-    return Plan(starts, stops, plan.wake_at)
+    offers = _offers_still_right(plan, ledger, barred_agents) if after.roles == before.roles else []
+    return replace(plan, starts=starts, stops=stops, offers=offers)
+
+
+def _was_answered(rescinds: Sequence[Rescind], pool: str) -> bool:
+    offers = Offer.objects.filter(pool=pool)
+    return any(
+        offers.filter(number__in=[number for number, _ in some]).count() < len(some) for some in batches(rescinds)
+    )
+
+
+def _offers_still_right(plan: Plan, ledger: Ledger, barred_agents: set[str]) -> list[Offered]:
+    """Not those to a framework that has gone, or has changed what it wants."""
+    if not plan.offers:
+        return []
+    changed = Framework.objects.filter(pool=ledger.pool, revision__gt=ledger.position.revision)
+    barred = set(changed.values_list("mesos_id", flat=True))
+    return [offer for offer in plan.offers if offer.agent not in barred_agents and offer.framework not in barred]
 
 
 def _changed_agents(names: Collection[str], ledger: Ledger) -> set[str]:

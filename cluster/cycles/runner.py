@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from datetime import datetime
 
 from django.db.models import F
@@ -13,9 +14,12 @@ from allocation.specs import NEVER
 from cluster.cycles.commit import StalePlan, commit_plan
 from cluster.cycles.ledger import Ledger
 from cluster.cycles.models import Pool
+from cluster.cycles.precedence import cycle_under_way
 from cluster.cycles.samples import Sampler
 
 logger = logging.getLogger(__name__)
+
+RECENT_CYCLES = 200
 
 
 class Runner:
@@ -27,6 +31,7 @@ class Runner:
         self._leader = leader
         self._ledger = Ledger(pool)
         self._sampler = Sampler(pool)
+        self._recent_ms = deque[float](maxlen=RECENT_CYCLES)
 
     def cycle(self, now: datetime | None = None) -> Plan:
         """Returns what was committed. With nothing new and no timer run out, it costs one small query."""
@@ -35,14 +40,23 @@ class Runner:
         now = now or timezone.now()  # read after the rows, so that a drain "from now" is not in the future
         written = Plan(wake_at=self.wake_at)
         if changed or now.timestamp() >= self.wake_at:
-            written = self._plan_and_commit(now)
+            with cycle_under_way():
+                written = self._plan_and_commit(now)
             self._sampler.note_change()
-            Pool.objects.filter(name=self._ledger.pool).update(
-                last_cycle_at=now, last_cycle_seconds=time.perf_counter() - began, cycles=F("cycles") + 1
-            )
+            self._record(now, time.perf_counter() - began)
         if self._ledger.is_sound:
             self._sampler.record_if_due(self._ledger.books, now)
         return written
+
+    def _record(self, now: datetime, seconds: float) -> None:
+        self._recent_ms.append(round(seconds * 1000, 2))
+        Pool.objects.filter(name=self._ledger.pool).update(
+            last_cycle_at=now,
+            last_cycle_seconds=seconds,
+            cycles=F("cycles") + 1,
+            cycle_seconds=F("cycle_seconds") + seconds,
+            recent_cycle_ms=list(self._recent_ms),
+        )
 
     def _plan_and_commit(self, now: datetime) -> Plan:
         """What is dropped or refused leaves the ledger with something to catch up on, so it is planned again."""

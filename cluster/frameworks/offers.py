@@ -36,17 +36,13 @@ def refuse(leftovers: Iterable[tuple[Offer, Parcel]], seconds: float, revision: 
     """Makes a filter of what is left of each offer."""
     until = now + timedelta(seconds=seconds)
     Filter.objects.bulk_create(
-        Filter(
-            revision=revision,
-            framework_id=offer.framework_id,
-            role_name=offer.role_name,
-            agent_id=offer.agent_id,
-            parcel=left.to_json(),
-            until=until,
-        )
-        for offer, left in leftovers
-        if left and seconds
+        filter_of(offer, left.to_json(), until, revision) for offer, left in leftovers if left and seconds
     )
+
+
+def filter_of(offer: Offer, parcel: object, until: datetime, revision: int) -> Filter:
+    seat = {"framework_id": offer.framework_id, "role_name": offer.role_name}
+    return Filter(**seat, agent_id=offer.agent_id, parcel=parcel, until=until, revision=revision)
 
 
 def decline(framework: Framework, numbers: Collection[int], seconds: float, revision: int, now: datetime) -> None:

@@ -1,0 +1,29 @@
+"""JSON columns read as text: most rows repeat a few values, which can then be looked up instead of parsed again."""
+
+import json
+from functools import lru_cache
+
+from django.db.models import TextField
+from django.db.models.functions import Cast
+
+from allocation.parcels import Parcel
+from allocation.resources import Resources, parse_resources
+
+
+def text_of(json_column: str) -> Cast:
+    return Cast(json_column, TextField())
+
+
+@lru_cache(maxsize=1024)
+def resources_in(text: str) -> Resources:
+    return parse_resources(json.loads(text))
+
+
+@lru_cache(maxsize=1024)
+def parcel_in(text: str) -> Parcel:
+    return Parcel.from_json(json.loads(text))
+
+
+@lru_cache(maxsize=1024)
+def numbers_in(text: str) -> tuple[int, ...]:
+    return tuple(json.loads(text))
