@@ -121,6 +121,7 @@ class MaintenanceWindow(models.Model):
     start = models.DateTimeField()
     end = models.DateTimeField(null=True, blank=True)
     reason = models.CharField(max_length=255, blank=True)
+    series = models.UUIDField(null=True, blank=True, db_index=True)  # shared by the steps of one rolling maintenance
     # Only for a window of Mesos's routes: whom it was set for, by hostname or ip. They need not be agents yet.
     machines = models.JSONField(default=list, blank=True)
     # Its start and duration as they were written there, which is more exactly than `start` and `end` can say.
