@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from django import forms
+from django.core.exceptions import PermissionDenied
 
 from allocation.errors import BadInput, Problem
 
@@ -43,3 +44,12 @@ class ConsoleForm(forms.Form):
     def field_for(self, problem: Problem) -> str | None:
         name = re.split(r"[.\[]", problem.field)[0]
         return name if name in self.fields else None
+
+
+@contextmanager
+def refusals_as_bad_input(field: str) -> Iterator[None]:
+    """For a value that the visitor may not use. The page for a refusal would lose what they had typed."""
+    try:
+        yield
+    except PermissionDenied as error:
+        raise BadInput(str(error), field=field) from None

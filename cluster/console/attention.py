@@ -1,24 +1,29 @@
 """What an operator should look at first, the gravest first. Each kind is a function that yields findings."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from heapq import nsmallest
 from typing import Literal, NamedTuple
 from urllib.parse import urlencode
 
-from django.db.models import Count, Exists, OuterRef, Q
+from django.db.models import Count, Q
 from django.urls import reverse
 
-from allocation.amounts import Amounts, counted, describe_amount, in_reading_order, short_text
+from allocation.amounts import GPUS, UNIT, Amounts, counted, describe_amount, in_reading_order, short_text
 from allocation.names import lineage
 from cluster.console import schedule
+from cluster.console.devices import Host, stranded_because
 from cluster.console.job_rows import JobRow, job_rows, listed_jobs
 from cluster.console.usage import RoleUse, warnings_of
+from cluster.console.wording import brief_amount
 from cluster.cycles.models import Pool
+from cluster.cycles.reader import current_books
 from cluster.fleet.models import Agent, AgentState
 from cluster.fleet.states import with_state
 from cluster.lookups import some_of
 from cluster.wording import rough
-from cluster.workloads.models import State, Task, TaskGroup
+from cluster.workloads.models import State, Task
 
 MOST_OF_A_KIND = 3
 WAITS_LOOKED_AT = 10
@@ -34,13 +39,24 @@ class Finding(NamedTuple):
     url: str | None = None
 
 
-def findings(pool: Pool, uses: Mapping[str, RoleUse], scarce: Sequence[str], now: datetime) -> list[Finding]:
+def findings(pool: Pool, uses: Mapping[str, RoleUse], hosts: Sequence[Host], now: datetime) -> list[Finding]:
+    with current_books() as books:
+        books.prepare(now.timestamp())
+        scarce, waiting = books.policy.scarce, books.queue.waiting_jobs
+        asked = {(job.role.name, group.shape) for job in waiting for group in job.groups if group.waiting}
+        requests = sorted(((role, shape.amounts) for role, shape in asked), key=lambda pair: (pair[0], list(pair[1])))
+        # Jobs that have nothing running come first.
+        oldest = nsmallest(
+            WAITS_LOOKED_AT,
+            ((any(group.runs for group in job.groups), job.spec.submitted_at, job.id) for job in waiting),
+        )
     return [
         *_stalled_cycles(pool, now),
         *_unreachable_agents(now),
-        *_unmet_guarantees(uses, scarce),
+        *_unmet_guarantees(uses, requests, scarce),
         *_impossible_quotas(uses),
-        *_longest_waits(now),
+        *_stranded_gpus(hosts),
+        *_longest_waits([id for *_, id in oldest], now),
         *_windows(now),
     ]
 
@@ -63,12 +79,15 @@ def _unreachable_agents(now: datetime) -> Iterator[Finding]:
         yield Finding("error", "agents", headline, detail, _url("agents", state=AgentState.UNREACHABLE))
 
 
-def _unmet_guarantees(uses: Mapping[str, RoleUse], scarce: Sequence[str]) -> Iterator[Finding]:
+def _unmet_guarantees(
+    uses: Mapping[str, RoleUse], requests: Sequence[tuple[str, Amounts]], scarce: Sequence[str]
+) -> Iterator[Finding]:
     short: dict[str, str] = {}
-    for role, request in _waiting_requests():
+    for role, request in requests:
         for name in lineage(role):
-            if name in uses and (resource := _owed(uses[name], request, scarce)):
-                short.setdefault(name, resource)
+            use = uses.get(name)
+            if use and use.spec.guarantee and name not in short and (resource := _owed(use, request, scarce)):
+                short[name] = resource
 
     def met(name: str) -> float:
         return uses[name].standing.allocated.get(short[name], 0) / uses[name].spec.guarantee[short[name]]
@@ -88,12 +107,6 @@ def _unmet_guarantees(uses: Mapping[str, RoleUse], scarce: Sequence[str]) -> Ite
         yield Finding("warning", "roles", headline, some_of(rest), _url("roles", ordering="-waiting"))
 
 
-def _waiting_requests() -> list[tuple[str, Amounts]]:
-    waits = Task.objects.filter(job=OuterRef("job"), group=OuterRef("position"), state=State.WAITING)
-    groups = TaskGroup.objects.filter(Exists(waits), job__in=Task.objects.filter(state=State.WAITING).values("job"))
-    return list(groups.order_by().values_list("job__role_name", "shape__amounts").distinct())
-
-
 def _owed(use: RoleUse, request: Amounts, scarce: Sequence[str]) -> str | None:
     """The resource in which the role's guarantee has room for such a task, if it does."""
     named = [name for name in in_reading_order(request) if use.spec.guarantee.get(name)]
@@ -108,11 +121,25 @@ def _impossible_quotas(uses: Mapping[str, RoleUse]) -> Iterator[Finding]:
         yield Finding("warning", "warning", headline, sentences[0], _url("roles"))
 
 
-def _longest_waits(now: datetime) -> Iterator[Finding]:
-    # Jobs that have nothing running come first: "waiting" sorts after "running".
-    waiting = listed_jobs().filter(pk__in=Task.objects.filter(state=State.WAITING).values("job"))
+def _stranded_gpus(hosts: Sequence[Host]) -> Iterator[Finding]:
+    """Slivers that add up to less than one device are no news."""
+    stranded = sorted((host for host in hosts if host.stranded), key=lambda host: -host.stranded)
+    total = sum(host.stranded for host in stranded)
+    if total >= UNIT:
+        causes: Counter[str | None] = Counter()
+        for host in stranded:
+            causes[host.stranding.lacks] += host.stranded
+        cause = causes.most_common(1)[0][0]
+        names = [host.name for host in stranded if host.stranding.lacks == cause]
+        headline = f"{brief_amount(GPUS, total)} idle {'GPU fits' if total == UNIT else 'GPUs fit'} no task"
+        detail = f"{'Mostly because on' if len(causes) > 1 else 'On'} {some_of(names, 3)}, {stranded_because(cause)}."
+        yield Finding("warning", "gpus", headline, detail, _url("gpus") + "#hosts")
+
+
+def _longest_waits(ids: list[int], now: datetime) -> Iterator[Finding]:
+    jobs = listed_jobs().in_bulk(ids)
     unlike: dict[tuple[str, str], JobRow] = {}  # of many jobs that wait alike, the oldest speaks for all
-    for row in job_rows(waiting.order_by("-state", "submitted_at", "id")[:WAITS_LOOKED_AT], now):
+    for row in job_rows((jobs[id] for id in ids if id in jobs), now):
         unlike.setdefault((row.job.role_name, row.why), row)
     for row in list(unlike.values())[:MOST_OF_A_KIND]:
         job, age = row.job, rough((now - row.job.submitted_at).total_seconds())

@@ -1,18 +1,26 @@
-"""Who holds how much of each GPU."""
+"""Who holds how much of each GPU, and what is left. Amounts are thousandths of a device."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 from django.db.models import Q
 
-from allocation.amounts import GPUS, UNIT
+from allocation.amounts import CPUS, GPUS, MEM, UNIT
 from allocation.attributes import GPU_MODEL
+from allocation.books.agents import Agent as AgentInBooks
+from allocation.books.work import KEPT
+from allocation.stranding import Stranding, strandings
+from cluster.console.usage import Gauge
+from cluster.cycles.reader import current_books
 from cluster.fleet.models import Agent, AgentState
 from cluster.fleet.states import with_state
-from cluster.workloads.models import Shape, State, Task, TaskGroup
 
 UNKNOWN_MODEL = "Unknown model"
+NOTHING_STRANDED = Stranding({}, None)
 
 
 class Slice(NamedTuple):
@@ -22,85 +30,124 @@ class Slice(NamedTuple):
     job: int
 
 
-class Host(NamedTuple):
+@dataclass
+class Host:
     name: str
+    model: str
     devices: int
     state: str
-    slices: list[Slice]
+    slices: list[Slice] = field(default_factory=list)
+    stranding: Stranding = NOTHING_STRANDED
+
+    @cached_property
+    def allocated(self) -> int:
+        return sum(piece.thousandths for piece in self.slices)
+
+    @property
+    def in_service(self) -> bool:
+        return self.state == AgentState.ACTIVE
+
+    @property
+    def free(self) -> int:
+        return self.devices * UNIT - self.allocated if self.in_service else 0
+
+    @property
+    def idle_devices(self) -> int:
+        return self.devices - len({piece.device for piece in self.slices}) if self.in_service else 0
+
+    @property
+    def stranded(self) -> int:
+        return sum(self.stranding.devices.values())
+
+    @property
+    def by_device(self) -> list[tuple[list[Slice], bool]]:
+        """Each device's slices, and whether the rest of it is stranded."""
+        return [
+            ([piece for piece in self.slices if piece.device == number], number in self.stranding.devices)
+            for number in range(self.devices)
+        ]
 
 
 @dataclass
-class GpuModel:
-    """The agents that have one model of GPU. Amounts are thousandths of a device."""
+class Stock:
+    """The sums over some hosts, such as those of one model."""
 
     name: str
     hosts: list[Host] = field(default_factory=list)
 
-    @property
-    def total(self) -> int:
-        return sum(host.devices for host in self.hosts) * UNIT
+    @cached_property
+    def gauge(self) -> Gauge:
+        return Gauge(GPUS, sum(host.allocated for host in self.hosts), sum(host.devices for host in self.hosts) * UNIT)
 
-    @property
-    def allocated(self) -> int:
-        return sum(piece.thousandths for host in self.hosts for piece in host.slices)
-
-    @property
-    def idle_devices(self) -> int:
-        return sum(host.devices - len({piece.device for piece in host.slices}) for host in self._in_service())
-
-    @property
+    @cached_property
     def free(self) -> int:
-        return sum(host.devices * UNIT - sum(piece.thousandths for piece in host.slices) for host in self._in_service())
+        return sum(host.free for host in self.hosts)
 
-    @property
-    def free_in_shared_devices(self) -> int:
-        """Only a task that asks for a fraction can use this."""
-        return self.free - self.idle_devices * UNIT
+    @cached_property
+    def idle_devices(self) -> int:
+        return sum(host.idle_devices for host in self.hosts)
+
+    @cached_property
+    def stranded(self) -> int:
+        return sum(host.stranded for host in self.hosts)
 
     @property
     def devices_out_of_service(self) -> int:
-        return sum(host.devices for host in self.hosts if host.state != AgentState.ACTIVE)
+        return sum(host.devices for host in self.hosts if not host.in_service)
 
-    def _in_service(self) -> list[Host]:
-        return [host for host in self.hosts if host.state == AgentState.ACTIVE]
-
-
-def gpu_models(agent: Agent | None = None) -> list[GpuModel]:
-    """Of the whole cluster or of one agent, the most numerous first."""
-    agents = with_state(Agent.objects.filter(Q(pk=agent.pk) if agent else Q(), resources__has_key=GPUS))
-    hosts: dict[int, Host] = {}
-    models: dict[str, GpuModel] = {}
-    columns = ["id", "name", "state", "resources", "attributes"]
-    for id, name, state, resources, attributes in agents.values_list(*columns):
-        model = str(attributes.get(GPU_MODEL, UNKNOWN_MODEL))
-        hosts[id] = Host(name, resources[GPUS], state, [])
-        models.setdefault(model, GpuModel(model)).hosts.append(hosts[id])
-    if hosts:
-        _fill(hosts, agent)
-    return sorted(models.values(), key=lambda model: (-model.total, model.name))
-
-
-def held_by_role(models: list[GpuModel]) -> Counter[str]:
-    held: Counter[str] = Counter()
-    for model in models:
-        for host in model.hosts:
+    @property
+    def held_by_role(self) -> Counter[str]:
+        held: Counter[str] = Counter()
+        for host in self.hosts:
             for piece in host.slices:
                 held[piece.role] += piece.thousandths
-    return held
+        return held
 
 
-def _fill(hosts: dict[int, Host], agent: Agent | None) -> None:
-    running = Task.objects.filter(Q(agent=agent) if agent else Q(), state=State.RUNNING).exclude(gpus=[]).order_by()
-    shapes = Shape.objects.filter(**{f"amounts__{GPUS}__lt": UNIT})
-    fractions = {id: amounts[GPUS] for id, amounts in shapes.values_list("id", "amounts")}
-    groups = TaskGroup.objects.filter(shape__in=shapes, job__state=State.RUNNING).order_by()
-    shares = {
-        (job, group): fractions.get(shape) for job, group, shape in groups.values_list("job", "position", "shape")
+def gpu_hosts(now: datetime, only: Agent | None = None) -> list[Host]:
+    """Of the whole cluster or one agent, by name."""
+    agents = with_state(Agent.objects.filter(Q(pk=only.pk) if only else Q()), now)
+    away = agents.filter(~Q(state=AgentState.ACTIVE), resources__has_key=GPUS)
+    hosts = {
+        name: Host(name, model_name(attributes.get(GPU_MODEL)), resources[GPUS], state)
+        for name, state, resources, attributes in away.values_list("name", "state", "resources", "attributes")
     }
-    for agent_id, devices, job, group, role in running.values_list("agent", "gpus", "job", "group", "job__role_name"):
-        if host := hosts.get(agent_id):
-            share = shares.get((job, group)) or UNIT
-            # An agent may have come back with fewer devices than its tasks were given.
-            host.slices.extend(Slice(device, share, role, job) for device in devices if device < host.devices)
-    for host in hosts.values():
-        host.slices.sort(key=lambda piece: (piece.device, piece.role, piece.job))
+    with current_books() as books:
+        books.prepare(now.timestamp())
+        stranded = strandings(books)
+        for agent in books.agents.values():
+            if agent.devices and (only is None or agent.name == only.name):
+                if agent.name not in hosts:
+                    host = Host(agent.name, model_name(agent.model), len(agent.devices), AgentState.ACTIVE)
+                    hosts[agent.name], host.stranding = host, stranded.get(agent.name, NOTHING_STRANDED)
+                hosts[agent.name].slices = _slices(agent)
+    return [hosts[name] for name in sorted(hosts)]
+
+
+def by_model(hosts: Iterable[Host]) -> list[Stock]:
+    """The most numerous first."""
+    models: dict[str, Stock] = {}
+    for host in hosts:
+        models.setdefault(host.model, Stock(host.model)).hosts.append(host)
+    return sorted(models.values(), key=lambda model: (-model.gauge.total, model.name))
+
+
+def model_name(attribute: object) -> str:
+    return UNKNOWN_MODEL if attribute is None else str(attribute)
+
+
+def stranded_because(lacks: str | None) -> str:
+    if lacks is None:
+        return "less is free than any task asks for"
+    return {CPUS: "too few CPUs are left", MEM: "too little memory is left"}.get(lacks, f"too little {lacks} is left")
+
+
+def _slices(agent: AgentInBooks) -> list[Slice]:
+    slices = [
+        Slice(device, min(run.group.shape.gpus, UNIT), run.group.job.role.name, run.group.job.id)
+        for run in agent.runs
+        if run.state is not KEPT
+        for device in run.gpus
+        if device < len(agent.devices)  # an agent may have come back with fewer than its tasks were given
+    ]
+    return sorted(slices, key=lambda piece: (piece.device, piece.role, piece.job))

@@ -4,15 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from django.db.models import Count, QuerySet
 
 from allocation.amounts import describe
 from allocation.reasons import Reason, reasons_for
 from cluster.cycles.reader import current_books
-from cluster.workloads.models import Job, State, Task, TaskGroup
+from cluster.frameworks.models import FrameworkTask
+from cluster.workloads.models import UNFINISHED, Job, State, Task, TaskGroup
 
 PROGRESS = (State.RUNNING, State.WAITING, State.SUCCEEDED, State.FAILED, State.CANCELLED)
+
+
+class Launcher(NamedTuple):
+    """The framework whose task a job is."""
+
+    id: int
+    name: str
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,7 @@ class JobRow:
     counts: dict[str, int]  # of tasks, by state
     requests: list[str]  # what a task of each group asks for
     reasons: list[Reason]
+    launcher: Launcher | None
 
     @property
     def waiting(self) -> int:
@@ -43,8 +53,9 @@ class JobRow:
         return self.reasons[0].message + (f" (+{others}\N{NO-BREAK SPACE}more)" if others else "")
 
     @property
-    def is_at_a_limit(self) -> bool:
-        return any(reason.code == "limit" for reason in self.reasons)
+    def is_open(self) -> bool:
+        """Whether it can still be cancelled or given another priority."""
+        return self.job.state in UNFINISHED and self.job.cancelled_at is None
 
     @property
     def state(self) -> str:
@@ -55,7 +66,7 @@ def listed_jobs() -> QuerySet[Job]:
     return Job.objects.select_related("owner").defer("request")
 
 
-def job_rows(jobs: Iterable[Job], now: datetime) -> list[JobRow]:
+def job_rows(jobs: Iterable[Job], now: datetime, *, with_reasons: bool = True) -> list[JobRow]:
     by_id = {job.pk: job for job in jobs}
     counts: defaultdict[int, dict[str, int]] = defaultdict(dict)
     tasks = Task.objects.filter(job__in=by_id).order_by().values_list("job_id", "state").annotate(Count("id"))
@@ -64,6 +75,9 @@ def job_rows(jobs: Iterable[Job], now: datetime) -> list[JobRow]:
     requests = defaultdict(list)
     for id, amounts in TaskGroup.objects.filter(job__in=by_id).values_list("job_id", "shape__amounts"):
         requests[id].append(describe(amounts).replace(" of memory", ""))
+    launches = FrameworkTask.objects.filter(job__in=by_id).values_list("job", "framework", "framework__name")
+    launchers = {id: Launcher(framework, name) for id, framework, name in launches}
+    waiting = [id for id in by_id if State.WAITING in counts[id]] if with_reasons else []
     with current_books() as books:
-        reasons = {id: reasons_for(books, id, now.timestamp()) for id in by_id if State.WAITING in counts[id]}
-    return [JobRow(job, counts[id], requests[id], reasons.get(id, [])) for id, job in by_id.items()]
+        reasons = {id: reasons_for(books, id, now.timestamp()) for id in waiting}
+    return [JobRow(job, counts[id], requests[id], reasons.get(id, []), launchers.get(id)) for id, job in by_id.items()]

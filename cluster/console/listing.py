@@ -76,12 +76,12 @@ class Listing:
         """Of `rows`, where the view has put the matches in an order of its own."""
         return Paginator(self.rows if rows is None else rows, size).get_page(self._query.get("page"))
 
-    def state_tabs(self, states: Sequence[str]) -> list[StateTab]:
+    def state_tabs(self, states: Sequence[str], column: str = STATE) -> list[StateTab]:
         """How many rows the other filters leave in each state."""
         others = self._query.copy()
         others.pop(STATE, None)
         rows = self._filter_set(others, self._all_rows).qs
-        counts = dict(rows.order_by().values_list(STATE).annotate(Count("pk")))
+        counts = dict(rows.order_by().values_list(column).annotate(Count("pk")))
         chosen = {word.strip() for word in self.carried.get(STATE, "").lower().split(",")}
         everything = StateTab("", sum(counts.values()), STATE not in self.carried)
         return [everything, *(StateTab(state, counts.get(state, 0), state in chosen) for state in states)]

@@ -25,7 +25,7 @@ class Link(NamedTuple):
 SECTIONS = {
     "": [Item("overview", "Overview")],
     "Work": [Item("jobs", "Jobs", also=("/ui/tasks/",)), Item("frameworks", "Frameworks")],
-    "Fleet": [Item("agents", "Agents"), Item("gpus", "GPUs"), Item("calendar", "Calendar")],
+    "Fleet": [Item("agents", "Agents", also=("/ui/fleet/",)), Item("gpus", "GPUs"), Item("calendar", "Calendar")],
     "Sharing": [Item("roles", "Roles"), Item("policy", "Policy"), Item("accounting", "Accounting")],
     "People": [Item("audit", "Audit", Level.OPERATOR), Item("tokens", "Tokens")],
 }

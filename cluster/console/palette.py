@@ -26,6 +26,9 @@ class Palette:
         names = Role.objects.exclude(name=DEFAULT_ROLE).order_by("id").values_list("name", flat=True)
         self._colours = {name: str(colour) for name, colour in _chosen(names).items()} | {DEFAULT_ROLE: NEUTRAL}
 
+    def colour(self, role: str) -> str:
+        return self._colours.get(role, NEUTRAL)
+
     def label(self, role: str) -> RoleLabel:
         if role not in self._colours:
             return RoleLabel(name=role, colour=NEUTRAL, url=None)

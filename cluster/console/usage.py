@@ -12,6 +12,7 @@ from allocation.specs import RoleSpec
 from allocation.standing import RoleStanding, cluster_standing, role_standings
 from cluster.console.wording import brief_amount
 
+MOST_GAUGES = 4
 _TITLES = {CPUS: "CPUs", MEM: "Memory", GPUS: "GPUs", DISK: "Disk", PORTS: "Ports"}
 
 
@@ -42,6 +43,12 @@ class Gauge(NamedTuple):
 
 def gauges(allocated: Amounts, totals: Amounts) -> list[Gauge]:
     return [Gauge(name, allocated.get(name, 0), totals[name]) for name in in_reading_order(totals) if totals[name]]
+
+
+def main_gauges(allocated: Amounts, totals: Amounts) -> list[Gauge]:
+    """Disk and ports only where some are in use."""
+    shown = [gauge for gauge in gauges(allocated, totals) if gauge.allocated or gauge.resource not in (DISK, PORTS)]
+    return shown[:MOST_GAUGES]
 
 
 class Share(NamedTuple):

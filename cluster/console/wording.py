@@ -19,3 +19,7 @@ def percent(share: float) -> str:
     if 0.999 < share < 1:
         return ">99.9%"
     return f"{share * 100:,.{1 if share < 0.1 or 0.99 < share < 1 else 0}f}".removesuffix(".0") + "%"
+
+
+def state_title(state: str) -> str:
+    return state.replace("_", " ").capitalize()

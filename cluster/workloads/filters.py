@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 from django_filters import CharFilter, FilterSet
 
 from cluster.filtering import ChoicesFilter, OrderFilter, SubtreeFilter, TimeFilter, WholeFilter
-from cluster.workloads.models import Job, State, Task
+from cluster.workloads.models import Job, Shape, State, Task, TaskGroup
 
 
 class JobFilter(FilterSet):
@@ -14,6 +14,8 @@ class JobFilter(FilterSet):
     within = SubtreeFilter("role_name", label="This role and those below it")
     owner = CharFilter("owner__username", label="Owner")
     agent = CharFilter(method="running_on", label="With a task running on this agent")
+    framework = WholeFilter("launch__framework", label="Launched by the framework with this id")
+    asks_for = CharFilter(method="asking_for", label="With a task that asks for this resource")
     name = CharFilter()
     search = CharFilter("name", "icontains", label="Part of the name, in any case")
     since = TimeFilter("submitted_at", "gte", label="Submitted since")
@@ -29,6 +31,10 @@ class JobFilter(FilterSet):
 
     def with_a_task_in(self, jobs: QuerySet[Job], _: str, states: list[str]) -> QuerySet[Job]:
         return jobs.filter(pk__in=Task.objects.filter(state__in=states).values("job"))
+
+    def asking_for(self, jobs: QuerySet[Job], _: str, resource: str) -> QuerySet[Job]:
+        shapes = Shape.objects.filter(amounts__has_key=resource)
+        return jobs.filter(pk__in=TaskGroup.objects.filter(shape__in=shapes).values("job"))
 
     def running_on(self, jobs: QuerySet[Job], _: str, agent: str) -> QuerySet[Job]:
         return jobs.filter(pk__in=Task.objects.filter(agent__name=agent, state=State.RUNNING).values("job"))

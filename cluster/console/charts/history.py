@@ -2,38 +2,25 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from allocation.errors import BadInput, quoted
-from cluster.console.charts.replies import milliseconds
+from cluster.console.charts.periods import spread_over, start_of, time_axis
 from cluster.console.charts.roles import most_telling
 from cluster.console.palette import Palette
 from cluster.console.usage import Measure, Share, measures, share_of
-from cluster.cycles.models import DEFAULT_POOL, UsageSample
+from cluster.cycles.models import UsageSample
 from cluster.cycles.reader import current_books
 from cluster.cycles.samples import sample_of
 
-PERIODS = {
-    "15m": timedelta(minutes=15),
-    "1h": timedelta(hours=1),
-    "6h": timedelta(hours=6),
-    "24h": timedelta(days=1),
-    "7d": timedelta(days=7),
-    "30d": timedelta(days=30),
-}
-DEFAULT_PERIOD = "6h"
-MOST_POINTS = 150
 MOST_ROLES = 12
 MOST_PLAIN_LINES = 5
-SHORTEST_SPAN = timedelta(minutes=1)
 
 
 def history(root: str | None, period: str, now: datetime) -> dict[str, object]:
-    if period not in PERIODS:
-        raise BadInput(f"{quoted(period)} is not one of {', '.join(PERIODS)}", field="period")
+    start = start_of(period, now)
     with current_books() as books:
         latest, ways = sample_of(books, now), measures(books)
-    samples = [*_spread_over(now - PERIODS[period], now), latest]
+    samples = [*spread_over(start, now), latest]
     if not any(sample.totals for sample in samples):
         return {"empty": "History starts when the first agent joins."}
     peaks = _peaks(samples, ways)
@@ -43,33 +30,15 @@ def history(root: str | None, period: str, now: datetime) -> dict[str, object]:
     palette, folded = Palette(), _folded(names)
     if folded:
         remark = f"Pick a role in the legend to see it alone; a hollow one is drawn only then. {remark}".strip()
-    # A young cluster's history fills the chart, rather than a sliver at its right.
-    start = min(max(samples[0].at, now - PERIODS[period]), now - SHORTEST_SPAN)
     return {
         "roles": [{**palette.label(name), "folded": name in folded} for name in names],
-        "times": [milliseconds(sample.at) for sample in samples],
-        "start": milliseconds(start),
-        "end": milliseconds(now),
+        **time_axis([sample.at for sample in samples], start),
         "panels": [
             {"key": way.key, "title": way.title, "series": [_series(samples, name, way) for name in names]}
             for way in ways
         ],
         "remark": remark,
     }
-
-
-def _spread_over(start: datetime, end: datetime) -> list[UsageSample]:
-    """The sample that held at `start`, then the last of each step. Only these few are read whole."""
-    samples = UsageSample.objects.filter(pool=DEFAULT_POOL).order_by("at")
-    before = samples.filter(at__lte=start).values_list("id", "at").last()
-    times = list(samples.filter(at__gt=start, at__lt=end).values_list("id", "at"))
-    ids = [before[0]] if before else [id for id, _ in times[:1]]
-    if times:
-        # Whole steps on a fixed grid, so that the line keeps its shape from one refresh to the next.
-        span = end - (start if before else times[0][1])
-        step = span.total_seconds() // MOST_POINTS + 1
-        ids += {at.timestamp() // step: id for id, at in times}.values()
-    return list(samples.filter(id__in=ids))
 
 
 def _folded(names: Sequence[str]) -> set[str]:

@@ -13,12 +13,12 @@ from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
 from cluster.console.assets import plotly_url
-from cluster.console.charts.history import DEFAULT_PERIOD, PERIODS
+from cluster.console.charts.periods import DEFAULT_PERIOD, PERIODS
 from cluster.console.listing import ORDERING
 from cluster.console.menu import menu
 from cluster.console.palette import Palette, RoleLabel
 from cluster.console.usage import Share
-from cluster.console.wording import percent
+from cluster.console.wording import percent, state_title
 from cluster.tenancy.models import Installation
 from cluster.tenancy.permissions import may_administer, may_operate
 
@@ -32,10 +32,19 @@ register.simple_tag(plotly_url)
 _palettes: WeakKeyDictionary[HttpRequest, Palette] = WeakKeyDictionary()
 
 
-def _label(context: RequestContext, role: str) -> RoleLabel:
+def _palette(context: RequestContext) -> Palette:
     if context.request not in _palettes:
         _palettes[context.request] = Palette()
-    return _palettes[context.request].label(role)
+    return _palettes[context.request]
+
+
+def _label(context: RequestContext, role: str) -> RoleLabel:
+    return _palette(context).label(role)
+
+
+@register.simple_tag(takes_context=True)
+def role_style(context: RequestContext, role: str) -> str:
+    return f"--colour: var(--role-{_palette(context).colour(role)})"
 
 
 @register.simple_tag
@@ -52,12 +61,12 @@ def icon(name: str) -> str:
 
 @register.simple_tag
 def badge(state: str) -> str:
-    return format_html('<span class="badge state {}">{}</span>', state, state.replace("_", " ").capitalize())
+    return format_html('<span class="badge state {}">{}</span>', state, state_title(state))
 
 
 @register.simple_tag(takes_context=True)
 def swatch(context: RequestContext, role: str) -> str:
-    return format_html('<span class="swatch" style="--colour: var(--role-{})"></span>', _label(context, role)["colour"])
+    return format_html('<span class="swatch" style="{}"></span>', role_style(context, role))
 
 
 @register.simple_tag(takes_context=True)
@@ -78,7 +87,7 @@ def meter(context: RequestContext, share: Share | float, role: str | None = None
         '<span class="meter" role="img" aria-label="{}"><span class="fill" style="width: {}; {}"></span>{}</span>',
         ", ".join([percent(held), *(f"{name} {percent(at)}" for name, at in bounds)]),
         f"{min(held, 1):.2%}",
-        f"--colour: var(--role-{_label(context, role)['colour']})" if role else "",
+        role_style(context, role) if role else "",
         format_html_join(
             "",
             '<span class="mark {0}" style="left: {1}" title="{0} {2}"></span>',
@@ -91,9 +100,9 @@ def meter(context: RequestContext, share: Share | float, role: str | None = None
 def heading(context: RequestContext, title: str, first: str, number: bool = False) -> dict[str, Any]:
     """A column that sorts a listing: by `first`, and on the next click the other way. Elsewhere it is plain."""
     column = {"title": title, "number": number}
-    if "listing" not in context:
+    if "listing" not in context and ORDERING not in context:
         return column
-    key, current = first.removeprefix("-"), context.request.GET.get(ORDERING, "")
+    key, current = first.removeprefix("-"), context.get(ORDERING) or context.request.GET.get(ORDERING, "")
     direction = {key: "ascending", f"-{key}": "descending"}.get(current)
     query = context.request.GET.copy()
     query.pop("page", None)
@@ -119,6 +128,14 @@ def chart(kind: str, **parameters: str) -> dict[str, str]:
 
 @register.inclusion_tag("console/parts/history.html", takes_context=True)
 def history_card(context: RequestContext, role: str = "") -> dict[str, Any]:
+    return {**_periods(context), "role": role}
+
+
+@register.inclusion_tag("console/parts/load.html", takes_context=True)
+def load_card(context: RequestContext) -> dict[str, Any]:
+    return _periods(context)
+
+
+def _periods(context: RequestContext) -> dict[str, Any]:
     period = context.request.GET.get("period")
-    chosen = period if period in PERIODS else DEFAULT_PERIOD
-    return {"periods": list(PERIODS), "chosen": chosen, "role": role}
+    return {"periods": list(PERIODS), "chosen": period if period in PERIODS else DEFAULT_PERIOD}

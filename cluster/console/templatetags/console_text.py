@@ -10,9 +10,10 @@ from django.utils.html import format_html
 
 from allocation.amounts import counted, describe, describe_amount, short_text
 from allocation.durations import format_duration
+from cluster.console.devices import stranded_because
 from cluster.console.job_rows import JobRow
 from cluster.console.usage import resource_title
-from cluster.console.wording import brief_amount, percent
+from cluster.console.wording import brief_amount, percent, state_title
 from cluster.moments import iso
 from cluster.wording import rough
 
@@ -21,6 +22,8 @@ register = template.Library()
 register.filter(counted)
 register.filter(describe)
 register.filter(percent)
+register.filter(state_title)
+register.filter(stranded_because)
 register.filter(resource_title)
 register.filter("duration", format_duration)
 
@@ -39,6 +42,12 @@ REASON_TITLES = {
 @register.filter
 def reason_title(code: str) -> str:
     return REASON_TITLES.get(code, code.replace("_", " ").capitalize())
+
+
+@register.filter
+def spaced(ids: list[int]) -> str:
+    """`join` would escape each of thousands."""
+    return " ".join(map(str, ids))
 
 
 @register.filter
@@ -78,6 +87,11 @@ def when(time: datetime) -> str:
 @register.filter
 def ago(time: datetime) -> str:
     return format_html('<time datetime="{}">{} ago</time>', iso(time), lasted(time, None))
+
+
+@register.filter
+def ahead(time: datetime) -> str:
+    return format_html('<time datetime="{}">in {}</time>', iso(time), lasted(timezone.now(), time))
 
 
 @register.filter

@@ -1,21 +1,46 @@
 from django.urls import URLPattern, path
 
-from cluster.console.views import agents, charts, finding, jobs, overview, tasks
+from cluster.console.views import (
+    agent_actions,
+    agents,
+    charts,
+    finding,
+    frameworks,
+    gpus,
+    job_actions,
+    jobs,
+    overview,
+    submitting,
+    tasks,
+)
 
 urlpatterns: list[URLPattern] = [
     path("", overview.overview, name="overview"),
     path("find/", finding.find, name="find"),
     path("jobs/", jobs.job_list, name="jobs"),
+    path("jobs/new/", submitting.submit, name="job-new"),
+    path("jobs/cancel/", job_actions.cancel, name="jobs-cancel"),
+    path("jobs/priority/", job_actions.priority, name="jobs-priority"),
     path("jobs/<int:id>/", jobs.job_detail, name="job"),
-    path("jobs/<int:id>/cancel/", jobs.cancel, name="cancel"),
+    path("jobs/<int:id>/cancel/", job_actions.cancel, name="cancel"),
+    path("jobs/<int:id>/priority/", job_actions.priority, name="job-priority"),
+    path("jobs/<int:id>/resubmit/", submitting.resubmit, name="job-resubmit"),
     path("tasks/<int:id>/", tasks.task_detail, name="task"),
     path("tasks/<int:id>/log/", tasks.log, name="log"),
     path("tasks/<int:id>/log/file/", tasks.log_file, name="log-file"),
     path("agents/", agents.agent_list, name="agents"),
     path("agents/<name>/", agents.agent_detail, name="agent"),
-    path("agents/<name>/drain/", agents.drain, name="drain"),
-    path("agents/<name>/resume/", agents.resume, name="resume"),
-    path("gpus/", overview.gpus, name="gpus"),
+    path("agents/<name>/drain/", agent_actions.drain, name="drain"),
+    path("agents/<name>/resume/", agent_actions.resume, name="resume"),
+    # Not below agents/, where any word may be an agent's name.
+    path("fleet/drain/", agent_actions.drain, name="agents-drain"),
+    path("fleet/resume/", agent_actions.resume, name="agents-resume"),
+    path("fleet/schedule/", agent_actions.schedule, name="agents-schedule"),
+    path("frameworks/", frameworks.framework_list, name="frameworks"),
+    path("frameworks/<int:id>/", frameworks.framework_detail, name="framework"),
+    path("frameworks/<int:id>/teardown/", frameworks.teardown, name="framework-teardown"),
+    path("gpus/", gpus.gpus, name="gpus"),
     path("charts/history/", charts.history_data, name="chart-history"),
-    path("charts/gpus/", charts.gpus_data, name="chart-gpus"),
+    path("charts/load/", charts.load_data, name="chart-load"),
+    path("charts/gpus/", gpus.gpus_data, name="chart-gpus"),
 ]

@@ -1,34 +1,27 @@
-"""Agents: the list, an agent's page, draining and resuming."""
+"""Agents: the list, and an agent's page."""
 
-from django.contrib import messages
 from django.db.models import Count
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.utils import timezone
 
 from allocation.amounts import CPUS, GPUS, MEM
 from allocation.books import Books
-from allocation.errors import BadInput
 from allocation.resources import parse_resources
 from allocation.standing import allocated_on
 from cluster.console import schedule
-from cluster.console.access import SignedInRequest, action, page
+from cluster.console.access import SignedInRequest, page
 from cluster.console.listing import Box, Listing
 from cluster.console.rows import by_name
 from cluster.console.usage import Gauge, gauges
 from cluster.cycles.reader import current_books
-from cluster.cycles.services import current_policy
-from cluster.fleet import services
 from cluster.fleet.filters import AgentFilter
 from cluster.fleet.models import Agent, AgentState
 from cluster.fleet.states import with_state
-from cluster.tenancy.models import Level
-from cluster.tenancy.permissions import require
 from cluster.workloads.filters import TaskFilter
-from cluster.workloads.models import Job, State, Task
+from cluster.workloads.models import State, Task
 
 TASKS_A_PAGE = 20
-MOST_JOBS_NAMED = 20
 BOXES = {"search": Box("Name", "Part of a name"), "constraint": Box("Attribute", "gpu_model == A100")}
 
 
@@ -76,41 +69,6 @@ def agent_detail(request: SignedInRequest, name: str) -> HttpResponse:
         "open_windows": open_windows,
     }
     return render(request, "console/agents/detail.html", context, status=listing.status)
-
-
-@action
-def drain(request: SignedInRequest, name: str) -> HttpResponse:
-    agent = by_name(Agent.objects.all(), name)
-    require(request.user, Level.OPERATOR, "drain agents")
-    reason, problem = request.POST.get("reason", ""), ""
-    if request.method == "POST":
-        try:
-            window = services.drain([agent], reason, by=request.user)
-        except BadInput as error:
-            problem = error.problems[0].message
-        else:
-            messages.success(request, f"{agent.name} is {'being' if window else 'already'} drained.")
-            return redirect("console:agent", agent.name)
-    jobs = Job.objects.filter(tasks__agent=agent, tasks__state=State.RUNNING).defer("request")
-    context = {
-        "agent": agent,
-        "jobs": jobs.annotate(tasks_here=Count("tasks")).order_by("-tasks_here", "id")[:MOST_JOBS_NAMED],
-        "running": agent.tasks.filter(state=State.RUNNING).count(),
-        "job_count": jobs.values("pk").distinct().count(),
-        "grace": current_policy().grace,
-        "reason": reason,
-        "problem": problem,
-    }
-    return render(request, "console/agents/drain.html", context, status=400 if problem else 200)
-
-
-@action
-def resume(request: SignedInRequest, name: str) -> HttpResponse:
-    agent = by_name(Agent.objects.all(), name)
-    if request.method == "POST":
-        services.resume([agent], by=request.user)
-        messages.success(request, f"{agent.name} is resumed.")
-    return redirect("console:agent", agent.name)
 
 
 def _gauges(books: Books, agent: Agent) -> list[Gauge]:

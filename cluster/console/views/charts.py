@@ -1,15 +1,14 @@
-"""The data of the charts of history and of GPUs."""
+"""The data of the charts of the past."""
 
 from django.http import JsonResponse
 from django.utils import timezone
 from django.views.decorators.gzip import gzip_page
 
 from cluster.console.access import SignedInRequest, page
-from cluster.console.charts.gpus import gpus
-from cluster.console.charts.history import DEFAULT_PERIOD, history
+from cluster.console.charts.history import history
+from cluster.console.charts.load import load
+from cluster.console.charts.periods import DEFAULT_PERIOD
 from cluster.console.charts.replies import asked_role, compact
-from cluster.console.rows import by_name
-from cluster.fleet.models import Agent
 
 
 @page
@@ -19,7 +18,5 @@ def history_data(request: SignedInRequest) -> JsonResponse:
 
 
 @page
-@gzip_page
-def gpus_data(request: SignedInRequest) -> JsonResponse:
-    agent = by_name(Agent.objects.all(), name) if (name := request.GET.get("agent")) else None
-    return compact(gpus(agent, request.GET.get("model") or None))
+def load_data(request: SignedInRequest) -> JsonResponse:
+    return compact(load(request.GET.get("period", DEFAULT_PERIOD), timezone.now()))

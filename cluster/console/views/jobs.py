@@ -1,22 +1,23 @@
-"""Jobs: the list, a job's page, and cancelling."""
+"""Jobs: the list, and a job's page."""
 
-from django.contrib import messages
-from django.db.models import Case, When
+from django.db.models import Count
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.utils import timezone
 
-from cluster.console.access import SignedInRequest, action, page
+from cluster.console.access import SignedInRequest, page
 from cluster.console.job_rows import job_rows, listed_jobs
+from cluster.console.job_timeline import timeline
 from cluster.console.listing import Box, Listing
 from cluster.console.rows import by_id
-from cluster.cycles.services import current_policy
-from cluster.tenancy.permissions import may_cancel, may_see_private, require_cancel
+from cluster.frameworks.models import FrameworkTask
+from cluster.tenancy.models import Level
+from cluster.tenancy.permissions import has_level, may_cancel, may_run_in, may_see_private
 from cluster.workloads.filters import JobFilter, TaskFilter
-from cluster.workloads.models import UNFINISHED, Job, State
-from cluster.workloads.services import cancel_job
+from cluster.workloads.models import Attempt, Job, Outcome, State
 
 TASKS_A_PAGE = 20
+MOST_SETBACKS = 8
 BOXES = {"search": Box("Name", "Part of a name"), "within": Box("Role", "With those below it"), "owner": Box("Owner")}
 
 
@@ -29,45 +30,34 @@ def job_list(request: SignedInRequest) -> HttpResponse:
         "tabs": listing.state_tabs(State.values),
         "page": jobs,
         "rows": job_rows(jobs, timezone.now()),
+        "may_act": has_level(request.user, Level.MEMBER),
     }
     return render(request, "console/jobs/list.html", context, status=listing.status)
 
 
 @page
 def job_detail(request: SignedInRequest, id: int) -> HttpResponse:
-    job = by_id(Job.objects.select_related("owner"), id)
+    now, job = timezone.now(), by_id(Job.objects.select_related("owner"), id)
     listing = Listing(request.GET, TaskFilter, job.tasks.select_related("agent"), {})
+    row, tasks = job_rows([job], now)[0], listing.page(size=TASKS_A_PAGE)
     private = may_see_private(request.user, job)
     # A failure is what people come to read; otherwise the first task, so that the output on view stays the same one.
-    started = job.tasks.filter(attempt__gt=0).order_by(Case(When(state=State.FAILED, then=0), default=1), "id")
+    started = job.tasks.filter(attempt__gt=0).order_by("group", "index")
+    setbacks = Attempt.objects.filter(task__job=job).exclude(outcome__in=(Outcome.SUCCEEDED, Outcome.CANCELLED))
     context = {
         "job": job,
-        "row": job_rows([job], timezone.now())[0],
+        "row": row,
+        "launch": row.launcher and FrameworkTask.objects.get(job=job),
         "groups": job.groups.select_related("shape"),
         "listing": listing,
         "tabs": [tab for tab in listing.state_tabs(State.values) if tab.rows or tab.chosen],
-        "page": listing.page(size=TASKS_A_PAGE),
-        "may_cancel": _can_be_cancelled(job) and may_cancel(request.user, job),
+        "page": tasks,
+        "timeline": timeline(job, list(tasks), now),
+        "setbacks": setbacks.select_related("task").order_by("-ended_at", "-id")[:MOST_SETBACKS],
+        "outcomes": setbacks.values_list("outcome").annotate(Count("id")).order_by("outcome"),
+        "may_change": row.is_open and may_cancel(request.user, job),
+        "may_resubmit": private and not row.launcher and may_run_in(request.user, job.role_name),
         "may_see_private": private,
-        "log_task": started.first(),
+        "log_task": (started.filter(state=State.FAILED) if State.FAILED in row.counts else started).first(),
     }
     return render(request, "console/jobs/detail.html", context, status=listing.status)
-
-
-@action
-def cancel(request: SignedInRequest, id: int) -> HttpResponse:
-    job = by_id(listed_jobs(), id)
-    require_cancel(request.user, job)
-    if not _can_be_cancelled(job):
-        messages.info(request, f"Job {job.pk} had already {'been cancelled' if job.cancelled_at else 'ended'}.")
-    elif request.method == "POST":
-        cancel_job(job, by=request.user)
-        messages.success(request, f"Job {job.pk} is cancelled.")
-    else:
-        context = {"job": job, "row": job_rows([job], timezone.now())[0], "grace": current_policy().grace}
-        return render(request, "console/jobs/cancel.html", context)
-    return redirect("console:job", job.pk)
-
-
-def _can_be_cancelled(job: Job) -> bool:
-    return job.state in UNFINISHED and job.cancelled_at is None

@@ -52,4 +52,6 @@ def _audit(before: dict[int, int], priority: int, by: User) -> None:
         ids = sorted(id for id in before if before[id] == old)
         subject = f"job {ids[0]}" if len(ids) == 1 else f"jobs {some_of(ids)}"
         many = {"jobs": ids} if len(ids) > 1 else {}
-        audit.record(by, "job.priority", subject, before={"priority": old, **many}, after={"priority": priority, **many})
+        audit.record(
+            by, "job.priority", subject, before={"priority": old, **many}, after={"priority": priority, **many}
+        )

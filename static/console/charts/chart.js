@@ -75,7 +75,7 @@ class Chart {
   async draw() {
     this.width = this.grid.clientWidth;
     if (!this.data || this.width < NARROWEST) return;
-    const roles = [this.data.roles ?? [], this.data.free ?? []].flat(); // free room is picked like a role, whose names have no spaces
+    const roles = [this.data.roles ?? [], this.data.rooms ?? []].flat(); // free room is picked like a role, whose names have no spaces
     if (!roles.some((role) => role.name === this.picked)) this.picked = null;
     const { width, picked } = this;
     const view = { width, picked, dimmed: (role) => picked !== null && role.name !== picked };
@@ -116,13 +116,21 @@ class Chart {
   }
 }
 
+// For a panel whose lines are not roles.
+function keyEntry({ name, colour, dash }) {
+  const stroke = element("span", { className: "stroke" });
+  Object.assign(stroke.style, { borderColor: colour, borderTopStyle: dash });
+  return element("span", {}, stroke, name);
+}
+
 class Panel {
   constructor(grid, key) {
     this.zoom = {};
     this.title = element("h3");
+    this.key = element("div", { className: "key" });
     this.reset = element("button", { type: "button", className: "button small reset", hidden: true }, "Reset zoom");
     this.plot = element("div", { className: "plot", role: "img" });
-    this.root = grid.appendChild(element("div", { className: "panel" }, this.title, this.plot, this.reset));
+    this.root = grid.appendChild(element("div", { className: "panel" }, this.title, this.plot, this.key, this.reset));
     this.root.dataset.panel = key;
     this.reset.onclick = () => this.resetZoom();
     this.plot.addEventListener("pointerdown", () => {
@@ -142,6 +150,7 @@ class Panel {
     this.title.hidden = !figure.title;
     this.plot.ariaLabel = figure.description;
     this.reset.hidden = !Object.keys(this.zoom).length;
+    this.key.replaceChildren(...(figure.lines ?? []).map(keyEntry));
     const layout = baseLayout(structuredClone(figure.layout));
     layout.width = this.root.clientWidth;
     for (const [axis, range] of Object.entries(this.zoom)) Object.assign(layout[axis], { range, autorange: false });

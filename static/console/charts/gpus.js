@@ -8,10 +8,11 @@ const WANTED_HEIGHT = 600; // with no names; pixels, as all lengths here
 const HEADING_HEIGHT = 26;
 const NAME_HEIGHT = 20;
 
-export function gpus({ roles, models, agentUrl, free: freeRoom }, { width, dimmed, picked }) {
+export function gpus({ roles, holders, models, agentUrl, rooms: [freeRoom, strandedRoom] }, { width, dimmed, picked }) {
   const grid = arrange(models, width);
   const shape = (path, fillcolor, opacity = 1) => ({ type: "path", path, fillcolor, opacity, line: { width: 0 } });
-  const { free, away, held } = outlines(grid, roles);
+  const { free, stranded, struck, away, held } = outlines(grid, roles, holders);
+  const outline = (path, color) => ({ ...shape(path, "rgba(0,0,0,0)"), line: { width: 1, color } });
   const note = (text, x, y, font) => ({ text, x, y, font, xanchor: "left", yanchor: "bottom", showarrow: false, borderpad: 0 });
   const cells = grid.rows.map(() => Array(grid.columns).fill(null));
   for (const device of grid.devices) cells[device.row][device.column] = device;
@@ -27,7 +28,7 @@ export function gpus({ roles, models, agentUrl, free: freeRoom }, { width, dimme
           x: Array.from({ length: grid.columns + 1 }, (_, column) => column * grid.cell),
           y: [...grid.rows, grid.height],
           z: cells.map((row) => row.map((device) => device && device.slices.reduce((sum, slice) => sum + slice.share, 0))),
-          hovertext: cells.map((row) => row.map((device) => (device ? describe(device, roles) : ""))),
+          hovertext: cells.map((row) => row.map((device) => (device ? describe(device, holders) : ""))),
           hoverinfo: "text",
           hoverongaps: false,
           showscale: false,
@@ -43,7 +44,9 @@ export function gpus({ roles, models, agentUrl, free: freeRoom }, { width, dimme
         yaxis: { visible: false, range: [grid.height, 0] },
         shapes: [
           shape(free, colour(picked === freeRoom.name ? "text" : "track")),
-          { ...shape(away, "rgba(0,0,0,0)"), line: { width: 1, color: colour("muted") } },
+          shape(stranded, colour({ [freeRoom.name]: "text", [strandedRoom.name]: "bad" }[picked] ?? "bad-soft")),
+          outline(struck, colour("bad")),
+          outline(away, colour("muted")),
           ...roles.map((role, index) => shape(held[index], roleColour(role), dimmed(role) ? DIMMED : 1)),
         ].filter(({ path }) => path),
         annotations: [
@@ -83,7 +86,7 @@ function arrange(models, width) {
     const longestName = Math.min(24, Math.max(...model.agents.map(([name]) => name.length)));
     let [column, lastCount] = [Infinity, 0];
     // Without names, agents of one size start a row of their own, so that they stand in columns.
-    for (const [name, count, state, slices] of named ? model.agents : model.agents.toSorted((a, b) => b[1] - a[1])) {
+    for (const [name, count, state, slices, stranded = [], cause] of named ? model.agents : model.agents.toSorted((a, b) => b[1] - a[1])) {
       const span = named ? Math.max(count, Math.ceil((longestName * 6.5) / cell)) : count;
       if (column + span > grid.columns || (!named && count !== lastCount)) {
         if (named) addRow(NAME_HEIGHT);
@@ -101,8 +104,9 @@ function arrange(models, width) {
           addRow(cell); // more devices than fit across
           column = -number;
         }
-        const held = (byDevice.get(number) ?? []).map(([, thousandths, role, job]) => ({ share: thousandths / 1000, role, job }));
-        grid.devices.push({ agent: { name, state }, model, number, slices: held, row: grid.rows.length - 1, column: column + number });
+        const held = (byDevice.get(number) ?? []).map(([, thousandths, holder, job]) => ({ share: thousandths / 1000, holder, job }));
+        const strandedBy = stranded.includes(number) && cause;
+        grid.devices.push({ agent: { name, state }, model, number, slices: held, strandedBy, row: grid.rows.length - 1, column: column + number });
       }
       [column, lastCount] = [column + span + 1, count];
     }
@@ -110,28 +114,29 @@ function arrange(models, width) {
   return grid;
 }
 
-function outlines({ devices, rows, cell }, roles) {
+function outlines({ devices, rows, cell }, roles, holders) {
   const side = cell - (cell >= 16 ? 3 : 1);
   const box = (x, y, across, down = side) => `M${x},${y}H${x + across}V${y + down}H${x}Z`;
-  const paths = { free: "", away: "", held: roles.map(() => "") };
-  for (const { agent, slices, row, column } of devices) {
+  const paths = { free: "", stranded: "", struck: "", away: "", held: roles.map(() => "") };
+  for (const { agent, slices, strandedBy, row, column } of devices) {
     const [left, top] = [column * cell, rows[row]];
     let used = 0;
-    for (const { share, role } of slices) {
-      paths.held[role] += box(left + used * side, top, share * side);
+    for (const { share, holder } of slices) {
+      paths.held[holders[holder][1]] += box(left + used * side, top, share * side);
       used += share;
     }
     if (agent.state !== "active") paths.away += box(left + 0.5, top + 0.5, side - 1, side - 1);
-    else if (used < 1) paths.free += box(left + used * side, top, (1 - used) * side);
+    else if (used < 1) paths[strandedBy ? "stranded" : "free"] += box(left + used * side, top, (1 - used) * side);
+    if (strandedBy && (1 - used) * side >= 3) paths.struck += `M${left + used * side},${top + side}L${left + side},${top}`;
   }
   return paths;
 }
 
-function describe({ agent, model, number, slices }, roles) {
+function describe({ agent, model, number, slices, strandedBy }, holders) {
   const free = 1 - slices.reduce((sum, slice) => sum + slice.share, 0);
-  const lines = slices.slice(0, 8).map(({ share, role, job }) => `${percent(share)}  ${clipped(roles[role].name, 50)}, job ${job}`);
+  const lines = slices.slice(0, 8).map(({ share, holder, job }) => `${percent(share)}  ${clipped(holders[holder][0], 50)}, job ${job}`);
   if (slices.length > 8) lines.push(`and ${slices.length - 8} more`);
   if (agent.state !== "active") lines.push(`The agent is ${agent.state}`);
-  else if (free > 0.0005) lines.push(slices.length ? `${percent(free)}  free` : "Free");
+  else if (free > 0.0005) lines.push(`${slices.length ? `${percent(free)}  free` : "Free"}${strandedBy ? `, but stranded: ${strandedBy}` : ""}`);
   return hover(`${agent.name}, GPU ${number}`, [model.name, ...lines]);
 }

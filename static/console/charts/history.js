@@ -1,6 +1,6 @@
 // Shares over time, as steps: a sample holds until the next. Guarantees are dotted, and limits dashed.
 import { timeText, wallClock } from "../times.js";
-import { axisEnd, DIMMED, hover, percent, roleColour, TIME_TICKS } from "./style.js";
+import { axisEnd, DIMMED, hover, percent, roleColour, timeAxis } from "./style.js";
 
 export function history({ roles, times, start, end, panels }, { width, dimmed, picked }) {
   const x = times.map(wallClock);
@@ -44,7 +44,7 @@ export function history({ roles, times, start, end, panels }, { width, dimmed, p
       traces: [...bounds, ...held],
       layout: {
         height: 250,
-        xaxis: { type: "date", range: [wallClock(start), wallClock(end)], tickformatstops: TIME_TICKS, showgrid: false, nticks: width < 500 ? 4 : 7, tickangle: 0 },
+        xaxis: timeAxis(start, end, width),
         yaxis: { range: [-0.01 * highest, 1.06 * highest], tickformat: "~%", nticks: 6, fixedrange: true },
       },
     };

@@ -1,3 +1,5 @@
+import { wallClock } from "../times.js";
+
 export const CONFIG = { displayModeBar: false, doubleClick: false, showSendToCloud: false, showTips: false, typesetMath: false };
 export const DIMMED = 0.15;
 
@@ -64,3 +66,7 @@ export const TIME_TICKS = [
   { dtickrange: [86_400_000, 27 * 86_400_000], value: "%a %-d %b" },
   { dtickrange: [27 * 86_400_000, null], value: "%b %Y" },
 ];
+
+export function timeAxis(start, end, width) {
+  return { type: "date", range: [wallClock(start), wallClock(end)], tickformatstops: TIME_TICKS, showgrid: false, nticks: width < 500 ? 4 : 7, tickangle: 0 };
+}
