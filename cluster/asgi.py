@@ -15,5 +15,6 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cluster.settings")
 _django = WSGIMiddleware(get_wsgi_application(), workers=DJANGO_THREADS, send_queue_size=0)  # type: ignore[arg-type]
 
 from cluster.gateway.router import Router  # noqa: E402 (it imports models, which need Django set up)
+from cluster.mesos.scheduler.door import SchedulerDoor  # noqa: E402
 
-application = Router(Buffered(_django, MOST_BODY_BYTES))
+application = Router(Buffered(_django, MOST_BODY_BYTES), [SchedulerDoor])

@@ -12,6 +12,8 @@ from allocation.durations import parse_duration
 from allocation.errors import BadInput, quoted
 from cluster.data_dir import DATABASE_FILE
 
+ANONYMOUS_USER = "EVENHAND_ANONYMOUS_USER"
+
 _DATABASE_FORMS = "write it like postgres://USER:PASSWORD@HOST:5432/NAME, or leave it unset for SQLite"
 _LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 
@@ -82,6 +84,17 @@ def agent_timeout() -> float:
     if seconds < 1:
         raise BadInput("must be at least 1 second", field=name)
     return seconds
+
+
+def anonymous_user() -> str:
+    username = _variable(ANONYMOUS_USER)
+    return username and account_name(username, field=ANONYMOUS_USER)
+
+
+def account_name(written: str, *, field: str) -> str:
+    if not re.fullmatch(r"\w[\w.@+-]{0,149}", written):
+        raise BadInput(f"must be the name of an account, such as guest, not {quoted(written)}", field=field)
+    return written
 
 
 def log_level() -> str:

@@ -9,6 +9,7 @@ import click
 from allocation.errors import BadInput
 from cluster.cli.files import errors_in, read_scenario
 from cluster.data_dir import chosen_dir
+from cluster.environment import ANONYMOUS_USER, account_name
 from cluster.server.up import Demo, Options, Server
 
 
@@ -23,10 +24,23 @@ from cluster.server.up import Demo, Options, Server
 @click.option("--port", default=5050, show_default=True, type=click.IntRange(0, 65535), help="0 takes any free one.")
 @click.option("--no-agent", is_flag=True, help="Run no tasks on this machine.")
 @click.option("--no-cycles", is_flag=True, help="Leave the allocation cycles to Celery workers elsewhere.")
+@click.option(
+    "--anonymous-user",
+    metavar="NAME",
+    help="Let Mesos clients without a login act as this account, which is made if need be. Anyone who can reach the "
+    "server can then run commands on the agents. [default: EVENHAND_ANONYMOUS_USER, or nobody is let in]",
+)
 @click.option("--demo", is_flag=True, help="Show a simulated cluster, whose data is deleted afterwards.")
 @click.option("--scenario", metavar="FILE", help="With --demo: show this scenario's cluster.")
 def up(
-    data_dir: str | None, host: str, port: int, no_agent: bool, no_cycles: bool, demo: bool, scenario: str | None
+    data_dir: str | None,
+    host: str,
+    port: int,
+    no_agent: bool,
+    no_cycles: bool,
+    anonymous_user: str | None,
+    demo: bool,
+    scenario: str | None,
 ) -> None:
     """Serve the console and the APIs, run the allocation cycles, and run an agent for this machine.
 
@@ -37,6 +51,8 @@ def up(
         raise BadInput("needs --demo, because a scenario's agents are simulated", field="--scenario")
     if no_cycles and demo:
         raise BadInput("cannot go with --demo, which no other worker can reach", field="--no-cycles")
+    if anonymous_user is not None:
+        os.environ[ANONYMOUS_USER] = account_name(anonymous_user, field="--anonymous-user")
     place = None if data_dir is None else chosen_dir(data_dir, field="--data-dir")
     Server(Options(place, host, port, not no_agent, not no_cycles, _demo_of(scenario) if demo else None)).run()
     # All that matters is committed. An ordinary exit would wait for a long cycle, or for a request that hangs.

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
+from django.dispatch import Signal
 from django.utils import timezone
 
 from cluster.batches import batches
@@ -14,6 +15,9 @@ from cluster.cycles.wakeups import wake_agents
 from cluster.fleet.models import Agent, Listening
 from cluster.tenancy import audit
 from cluster.workloads.lifecycle import lose_tasks
+
+agents_lost = Signal()
+"""Sent inside the change, with `agent_ids`, `revision` and `now`."""
 
 
 def heartbeat_seconds() -> float:
@@ -53,6 +57,7 @@ def make_unreachable(agents: QuerySet[Agent], revision: int, now: datetime) -> N
     for ids in batches(names):
         Agent.objects.filter(id__in=ids).update(reachable=False, revision=revision)
     lose_tasks(names, revision, now, "Lost because its agent became unreachable.")
+    agents_lost.send(None, agent_ids=list(names), revision=revision, now=now)
     for name in names.values():
         audit.record(audit.SYSTEM, "agent.unreachable", name)
     wake_agents(names)

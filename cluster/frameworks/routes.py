@@ -1,4 +1,6 @@
 from typing import Any
 
-LISTS: dict[str, Any] = {}
+from cluster.frameworks.api import Frameworks
+
+LISTS: dict[str, Any] = {"frameworks": Frameworks}
 SINGLES: dict[str, Any] = {}

@@ -1,12 +1,14 @@
 """Database work for async handlers, on a few threads however many requests wait."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 from typing import TypeVar
 
 from django.db import close_old_connections, connections
+
+from cluster.cycles.chores import Chore
 
 T = TypeVar("T")
 
@@ -35,3 +37,12 @@ class Database:
 def _on_a_sound_connection(work: Callable[[], T]) -> T:
     close_old_connections()
     return work()
+
+
+async def repeat(name: str, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+    """Until it is cancelled. A failure is logged, and the chore is tried again."""
+    attempts = Chore(name)
+    while True:
+        with attempts.attempt():
+            await chore()
+        await asyncio.sleep(seconds)

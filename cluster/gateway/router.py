@@ -1,9 +1,11 @@
-"""The ASGI application: the agent protocol here, and everything else in Django."""
+"""The ASGI application: the agent protocol here, streams at their doors, and everything else in Django."""
 
+import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from http import HTTPStatus
+from typing import Protocol
 
 from django.db import Error as DatabaseError
 from msgspec import Struct
@@ -44,11 +46,26 @@ HANDLERS: dict[str, Callable[[Switchboard, Request], Awaitable[Struct]]] = {
 }
 
 
+class Door(Protocol):
+    """Routes whose requests stay open, and so must hold no thread. It is made on the event loop."""
+
+    def takes(self, scope: Scope) -> bool: ...
+
+    async def serve(self, request: Request, send: Send) -> None: ...
+
+    def release(self) -> None:
+        """The server is stopping, and waits for open requests. Called on the event loop."""
+
+    async def close(self) -> None: ...
+
+
 class Router:
     """Needs a server that sends lifespan events."""
 
-    def __init__(self, django: Callable[..., Awaitable[None]]) -> None:
+    def __init__(self, django: Callable[..., Awaitable[None]], doors: Sequence[Callable[[], Door]] = ()) -> None:
         self._django = django
+        self._door_makers = doors
+        self._doors: list[Door] = []
         self._board: Switchboard | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -56,6 +73,8 @@ class Router:
             await self._live(receive, send)
         elif scope["type"] == "http" and scope["path"].startswith(protocol.ROOT):
             await answer(send, *await self._serve_agent(Request(scope, receive)))
+        elif door := next((door for door in self._doors if door.takes(scope)), None):
+            await door.serve(Request(scope, receive), send)
         else:
             await self._django(scope, receive, send)
 
@@ -63,16 +82,20 @@ class Router:
         """Call it, from any thread, as a shutdown begins: servers wait for open requests before they say so."""
         if board := self._board:
             board.release_polls()
+            for door in self._doors:
+                self._loop.call_soon_threadsafe(door.release)
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
+        self._loop = asyncio.get_running_loop()
         self._board = board = Switchboard()
+        self._doors = [make() for make in self._door_makers]
         try:
             await send({"type": "lifespan.startup.complete"})
             await receive()
         finally:
             self._board = None
-            await board.close()
+            await asyncio.gather(board.close(), *(door.close() for door in self._doors))
         await send({"type": "lifespan.shutdown.complete"})
 
     async def _serve_agent(self, request: Request) -> tuple[HTTPStatus, Struct]:

@@ -42,26 +42,31 @@ class Request:
             raise Refused(HTTPStatus.UNAUTHORIZED, "send a token as 'Authorization: Bearer TOKEN'")
         return secret.strip()
 
+    def address(self) -> str:
+        """The client's."""
+        return str((self.scope.get("client") or ("",))[0])
+
     async def body(self, kind: type[T]) -> T:
         try:
-            async with asyncio.timeout(BODY_SECONDS):
-                return msgspec.json.decode(await self._read(), type=kind)
+            return msgspec.json.decode(await self.read(), type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise Refused(HTTPStatus.BAD_REQUEST, f"the body cannot be read: {error}") from None
-        except TimeoutError:
-            raise Refused(HTTPStatus.REQUEST_TIMEOUT, f"the body took more than {BODY_SECONDS} s to arrive") from None
 
-    async def _read(self) -> bytearray:
+    async def read(self, most_bytes: int = MOST_BODY_BYTES) -> bytes:
         announced = self.announced_length()
         body = bytearray()
         more = True
-        while more and announced <= MOST_BODY_BYTES and len(body) <= MOST_BODY_BYTES:
-            message = await self.receive()
-            body += message.get("body", b"")
-            more = message.get("more_body", False)
-        if max(announced, len(body)) > MOST_BODY_BYTES:
-            raise Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a body is at most {MOST_BODY_BYTES:,} bytes")
-        return body
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                while more and announced <= most_bytes and len(body) <= most_bytes:
+                    message = await self.receive()
+                    body += message.get("body", b"")
+                    more = message.get("more_body", False)
+        except TimeoutError:
+            raise Refused(HTTPStatus.REQUEST_TIMEOUT, f"the body took more than {BODY_SECONDS} s to arrive") from None
+        if max(announced, len(body)) > most_bytes:
+            raise Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a body is at most {most_bytes:,} bytes")
+        return bytes(body)
 
 
 async def answer(send: Send, status: HTTPStatus, message: msgspec.Struct) -> None:

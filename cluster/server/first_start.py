@@ -1,13 +1,19 @@
 """The first admin, and the tokens that let this machine's client and agent in."""
 
+import logging
 import os
 import pwd
 import secrets
 from pathlib import Path
 
+from django.conf import settings
+
+from allocation.names import DEFAULT_ROLE
 from cluster.server.directory import ADMIN_TOKEN, AGENT_TOKEN, read_file, write_private
 from cluster.tenancy import services
 from cluster.tenancy.models import Level, User
+
+logger = logging.getLogger(__name__)
 
 
 def make_admin() -> tuple[User, str | None]:
@@ -16,6 +22,15 @@ def make_admin() -> tuple[User, str | None]:
     chosen = os.environ.get("EVENHAND_ADMIN_PASSWORD")
     password = chosen or secrets.token_hex(10)
     return services.ensure_admin(password, _unix_account()), password if is_first and not chosen else None
+
+
+def make_anonymous_user(admin: User) -> None:
+    """Only if it is not there, so what admins have made of it stays."""
+    if not (name := settings.ANONYMOUS_USER):
+        return
+    if not User.objects.filter(username=name).exists():
+        services.create_user({"username": name, "level": Level.MEMBER.value, "roles": [DEFAULT_ROLE]}, by=admin)
+    logger.warning("Mesos clients without a login are let in, as the user %s", name)
 
 
 def write_tokens(directory: Path, admin: User) -> str:

@@ -132,9 +132,10 @@ def _set_up_django(place: Path) -> None:
 def _prepare(place: Path) -> tuple[str | None, str]:
     """Returns the admin's password, if it has just been made up, and the join token."""
     from cluster.server.backends import database_errors_explained, migrate
-    from cluster.server.first_start import make_admin, write_tokens
+    from cluster.server.first_start import make_admin, make_anonymous_user, write_tokens
 
     with database_errors_explained():
         migrate()
         admin, password = make_admin()
+        make_anonymous_user(admin)
         return password, write_tokens(place, admin)

@@ -1,7 +1,7 @@
 """Writing accepted jobs, their groups and their tasks in a few statements, however many there are."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -65,7 +65,7 @@ def _insert_groups(jobs: Sequence[Job], documents: Sequence[JobDocument]) -> Non
         for job, document in zip(jobs, documents, strict=True)
         for position, group in enumerate(document.all_groups)
     ]
-    shape_ids = _intern_shapes([group for _, _, group in placed])
+    shape_ids = intern_shapes([_shape_of(group) for _, _, group in placed])
     TaskGroup.objects.bulk_create(
         TaskGroup(
             job_id=job.pk,
@@ -80,17 +80,21 @@ def _insert_groups(jobs: Sequence[Job], documents: Sequence[JobDocument]) -> Non
     )
 
 
-def _intern_shapes(groups: Sequence[GroupDocument]) -> list[int]:
-    """The id of each group's shape; those that are new are stored."""
+def _shape_of(group: GroupDocument) -> dict[str, object]:
+    return {
+        "amounts": group.resources,
+        "constraints": [constraint.text for constraint in group.constraints],
+        "prefer": [constraint.text for constraint in group.prefer],
+        "max_per": group.max_per,
+        "same": group.same or "",
+    }
+
+
+def intern_shapes(described: Iterable[dict[str, object]]) -> list[int]:
+    """The id of each shape, which is given by its fields. Those that are new are stored."""
     digests, wanted = [], {}
-    for group in groups:
-        fields = {
-            "amounts": group.resources,
-            "constraints": [constraint.text for constraint in group.constraints],
-            "prefer": [constraint.text for constraint in group.prefer],
-            "max_per": group.max_per,
-            "same": group.same or "",
-        }
+    for given in described:
+        fields = {"constraints": [], "prefer": [], "max_per": {}, "same": ""} | given
         digests.append(hashlib.sha256(msgspec.json.encode(fields, order="sorted")).hexdigest())
         wanted[digests[-1]] = fields
     shapes = Shape.objects.only("digest").in_bulk(wanted, field_name="digest")

@@ -5,14 +5,20 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
+from django.db.models.functions import Coalesce, Least
+from django.dispatch import Signal
 
 from allocation.specs import StopCause
+from cluster.accounting.runs import record_runs
 from cluster.batches import ROWS_A_STATEMENT, batches
 from cluster.cycles.services import current_policy
 from cluster.cycles.wakeups import wake_agents
 from cluster.workloads.logs import drop_old_logs
 from cluster.workloads.models import CANCEL, UNFINISHED, Attempt, Job, Outcome, Restart, State, Task
+
+launches_ended = Signal()
+"""Jobs that frameworks launched have ended. Sent with `ends`, a list of `LaunchEnd`, and `revision` and `now`."""
 
 _GANG_FAILED = "Stopped because another task of its gang failed."
 _GANG_RESTARTS = "Stopped so that its gang can restart whole."
@@ -41,6 +47,15 @@ class Ending(NamedTuple):
     lost: bool = False  # nobody knows how it ended
     message: str = ""
     at: datetime | None = None  # if that was a while ago
+    reason: str = ""  # by Mesos's name, for a framework's task
+
+
+class LaunchEnd(NamedTuple):
+    job: int
+    outcome: Outcome
+    message: str
+    stop_cause: str = ""
+    ending: Ending | None = None  # none if it was never started
 
 
 class _Run(NamedTuple):
@@ -57,6 +72,7 @@ class _Run(NamedTuple):
     job__gang: bool
     job__restart: str
     job__cancelled_at: datetime | None
+    job__launch: int | None  # a framework launched it, and decides for itself what runs again
 
 
 class _Verdict(NamedTuple):
@@ -80,6 +96,25 @@ def lose_tasks(agent_ids: Collection[int], revision: int, now: datetime, message
     tasks = Task.objects.filter(state=State.RUNNING)
     runs = [run for ids in batches(agent_ids) for run in _runs(tasks.filter(agent__in=ids))]
     _end([(run, Ending(run.id, run.attempt, lost=True, message=message)) for run in runs], revision, now)
+
+
+def cancel_jobs(job_ids: Iterable[int], grace: float, revision: int, now: datetime, message: str = "") -> None:
+    """Waiting tasks end at once. Running ones get SIGTERM, and no more time than they had if they were stopping."""
+    deadline = Value(now + timedelta(seconds=grace))
+    said = {"message": message} if message else {}
+    for ids in batches(job_ids):
+        Job.objects.filter(id__in=ids, state__in=UNFINISHED, cancelled_at=None).update(
+            cancelled_at=now, revision=revision
+        )
+        running = Task.objects.filter(job__in=ids, state=State.RUNNING).order_by()
+        running.exclude(stop_cause=CANCEL).update(stop_cause=CANCEL, message=message)
+        running.update(kill_at=Least(Coalesce("kill_at", deadline), deadline), revision=revision)
+        wake_agents(set(running.values_list("agent", flat=True)))
+        waiting = Task.objects.filter(job__in=ids, state=State.WAITING).order_by()
+        launches = list(waiting.exclude(job__launch=None).values_list("job", flat=True))
+        waiting.update(state=State.CANCELLED, ended_at=now, revision=revision, **said)
+        settle_jobs(ids, revision, now)
+        _announce([LaunchEnd(job, Outcome.CANCELLED, message or _CANCELLED, CANCEL) for job in launches], revision, now)
 
 
 def settle_jobs(job_ids: Iterable[int], revision: int, now: datetime) -> None:
@@ -114,10 +149,13 @@ def _runs(tasks: QuerySet[Task]) -> Iterator[_Run]:
 def _end(ended: list[tuple[_Run, Ending]], revision: int, now: datetime) -> None:
     gangs = {run.job_id for run, _ in ended if run.job__gang}
     failed_gangs = _failed_gangs(gangs, ended)
-    attempts = []
+    attempts, launches = [], []
     alike = defaultdict(list)
     for run, ending in ended:
         outcome, state, message = _judge(run, ending, gang_failed=run.job_id in failed_gangs)
+        if run.job__launch:
+            state = State.FAILED if state == State.WAITING else state
+            launches.append(LaunchEnd(run.job_id, outcome, message, run.stop_cause, ending))
         at = max(run.started_at, min(ending.at or now, now))
         attempts.append(
             Attempt(
@@ -135,9 +173,11 @@ def _end(ended: list[tuple[_Run, Ending]], revision: int, now: datetime) -> None
         )
         alike[state, message, ending.exit_code, at].append(run.id)
     Attempt.objects.bulk_create(attempts, batch_size=ROWS_A_STATEMENT)
+    record_runs(attempts)
     drop_old_logs((run.id, run.attempt) for run, _ in ended)
     for (state, message, exit_code, at), task_ids in alike.items():
-        fields = _UNSTARTED if state == State.WAITING else {"exit_code": exit_code, "ended_at": at}
+        waits = state == State.WAITING
+        fields = _UNSTARTED | {"requeued_at": at} if waits else {"exit_code": exit_code, "ended_at": at}
         for ids in batches(task_ids):
             Task.objects.filter(id__in=ids).update(state=state, message=message, revision=revision, **fields)
     for ids in batches(failed_gangs):
@@ -145,6 +185,12 @@ def _end(ended: list[tuple[_Run, Ending]], revision: int, now: datetime) -> None
     for ids in batches(gangs - failed_gangs):
         _restart_broken_gangs(ids, revision, now)
     settle_jobs({run.job_id for run, _ in ended}, revision, now)
+    _announce(launches, revision, now)
+
+
+def _announce(ends: list[LaunchEnd], revision: int, now: datetime) -> None:
+    if ends:
+        launches_ended.send(None, ends=ends, revision=revision, now=now)
 
 
 def _failed_gangs(gangs: set[int], ended: list[tuple[_Run, Ending]]) -> set[int]:
@@ -167,7 +213,7 @@ def _judge(run: _Run, ending: Ending, *, gang_failed: bool) -> _Verdict:
     is_last = gang_failed or run.job__cancelled_at is not None or cause in (CANCEL, StopCause.TIME_LIMIT)
 
     if stopped and cause == CANCEL:
-        return _Verdict(Outcome.CANCELLED, State.CANCELLED, _CANCELLED)
+        return _Verdict(Outcome.CANCELLED, State.CANCELLED, run.message or _CANCELLED)
     if stopped and cause == StopCause.TIME_LIMIT:
         return _Verdict(Outcome.TIMED_OUT, State.FAILED, run.message or "Stopped at its time limit.")
     if ending.lost or (ending.stopped and not cause):
@@ -195,7 +241,7 @@ def _restart_broken_gangs(job_ids: list[int], revision: int, now: datetime) -> N
     jobs = Job.objects.filter(_has_task(State.WAITING) | round_is_over, id__in=job_ids, cancelled_at=None)
     if broken := list(jobs.values_list("id", flat=True)):
         succeeded = Task.objects.filter(job__in=broken, state=State.SUCCEEDED)
-        succeeded.update(state=State.WAITING, revision=revision, **_UNSTARTED)
+        succeeded.update(state=State.WAITING, revision=revision, requeued_at=now, **_UNSTARTED)
         _stop_gangs(broken, _GANG_RESTARTS, revision, now)
 
 

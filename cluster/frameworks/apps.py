@@ -1,0 +1,13 @@
+from django.apps import AppConfig
+
+
+class FrameworksConfig(AppConfig):
+    name = "cluster.frameworks"
+
+    def ready(self) -> None:
+        from cluster.fleet.liveness import agents_lost
+        from cluster.frameworks.endings import on_agents_lost, on_launches_ended
+        from cluster.workloads.lifecycle import launches_ended
+
+        launches_ended.connect(on_launches_ended)
+        agents_lost.connect(on_agents_lost)

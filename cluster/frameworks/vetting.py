@@ -1,0 +1,116 @@
+"""Checking one task or executor against its framework's rights and the room that is left."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from allocation.errors import BadInput, quoted, read_field
+from allocation.parcels import REVOCABLE, Parcel
+from allocation.time_limits import time_limit_for
+from cluster.fleet.ids import agent_id
+from cluster.frameworks.access import account_for
+from cluster.frameworks.executors.programs import CommandInfo, ExecutorInfo
+from cluster.frameworks.launching import Launchable, Site
+from cluster.frameworks.room import Room
+from cluster.frameworks.task_infos import KillPolicy, TaskInfo, storable
+from cluster.mesos_json.loose import Base64, Json, Labels, Message, Seconds, check_id, to_bytes
+from cluster.mesos_json.resources import allocation_roles, parse_parcel
+from cluster.mesos_json.roles import role_in
+from cluster.tenancy.models import Role
+
+MOST_INFO_BYTES = 2**20
+
+
+class _Details(Message):
+    command: CommandInfo | None = None
+    executor: Json | None = None
+    data: Base64 = b""
+    labels: Labels = ()
+    kill_policy: KillPolicy = KillPolicy()
+    max_completion_time: Seconds | None = None
+
+
+@dataclass(slots=True)
+class Vetter:
+    """Each that passes takes its resources from `room`. `BadInput` and `PermissionDenied` say why one does not."""
+
+    site: Site
+    lineage: Mapping[str, Role]
+    room: Room
+
+    def task(self, task: TaskInfo, group_executor: Json | None = None) -> Launchable:
+        read_field("task_id", lambda _: check_id(task.task_id), None)
+        if task.agent_id != agent_id(self.site.agent.pk):
+            raise BadInput(f"{quoted(task.agent_id)} is not the agent of the offer", field="agent_id")
+        info = _kept(task.written)
+        details = _Details.parse(info)
+        if group_executor is None and (details.command is None) == (details.executor is None):
+            raise BadInput("a task must have exactly one of 'command' and 'executor'")
+        if group_executor is not None and details.executor not in (None, storable(group_executor)):
+            raise BadInput("a task of a group cannot have an executor other than its group's")
+        if (details.kill_policy.grace_period or 0) < 0 or (details.max_completion_time or 0) < 0:
+            raise BadInput("'kill_policy.grace_period' and 'max_completion_time' cannot be negative")
+        if not (parcel := self._parcel(info)):
+            raise BadInput("a task must use some resources")
+        executor = _executor_info(given) if (given := details.executor or group_executor) is not None else None
+        if details.command is None and not (executor and executor.command):
+            raise BadInput("a task needs a 'command', unless its executor has one")
+        asked = None if details.max_completion_time is None else max(details.max_completion_time, 0.001)
+        limit = read_field("max_completion_time", lambda _: self._time_limit(asked), None)
+        launchable = self._launchable(task.task_id, task.name, info, parcel, details.command, executor)
+        return replace(launchable, time_limit=limit)
+
+    def executor(self, written: Json) -> Launchable:
+        """One that is not running yet."""
+        info, executor = _kept(written), _executor_info(written)
+        name = f"executor {executor.name or executor.executor_id}"
+        return self._launchable(executor.executor_id, name, info, self._parcel(info), executor.command, executor)
+
+    def _launchable(
+        self, id: str, name: str, info: Json, parcel: Parcel, command: CommandInfo | None, executor: ExecutorInfo | None
+    ) -> Launchable:
+        runner = (executor and executor.command) or command
+        account = account_for(self.site.framework, runner.user if runner else None, self.site.agent)
+        words, env = (command.words, command.env) if command else ("", {})
+        self.room, gpus = self.room.without(parcel, lent=self.site.lent)
+        executor_id = executor.executor_id if executor else ""
+        return Launchable(id, name, info, parcel, gpus, account, words, env, executor_id=executor_id)
+
+    def _parcel(self, info: Json) -> Parcel:
+        written = info.get("resources", ())
+        parcel = parse_parcel(written)
+        if {role_in(role) for role in allocation_roles(written) if role} - {self.site.role.name}:
+            raise BadInput("are allocated to another role than the offer", field="resources")
+        firm = Parcel.of(part for part in parcel.parts.items() if part[0] != REVOCABLE)
+        if mixed := firm.flat().countable().keys() & parcel.part(REVOCABLE).countable().keys():
+            raise BadInput(f"cannot use {min(mixed)} that is revocable and {min(mixed)} that is not", field="resources")
+        return parcel
+
+    def _time_limit(self, asked: float | None) -> float | None:
+        try:
+            return time_limit_for(self.site.role.name, asked, self.lineage)
+        except BadInput as error:
+            raise BadInput(error.problems[0].message) from None
+
+
+def _executor_info(written: Json) -> ExecutorInfo:
+    return read_field("executor", ExecutorInfo.parse, written)
+
+
+def _kept(written: Json) -> Json:
+    info: Json = storable(written)
+    if len(to_bytes(info)) > MOST_INFO_BYTES:
+        raise BadInput(f"a TaskInfo or ExecutorInfo has at most {MOST_INFO_BYTES:,} bytes")
+    if _needs_a_container(info.get("container")):
+        raise BadInput("Docker, images and volumes are not supported; run the command on the host", field="container")
+    return info
+
+
+def _needs_a_container(container: Any) -> bool:
+    """Mesos's own containerizer, with no image and no volumes, runs on the host's files, as tasks here do."""
+    match container:
+        case None:
+            return False
+        case {"mesos": {"image": _}} | {"docker": _} | {"volumes": [_, *_] | {}}:
+            return True
+    return not isinstance(container, dict) or container.get("type", "MESOS") != "MESOS"

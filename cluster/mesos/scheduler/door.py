@@ -1,0 +1,159 @@
+"""POST /api/v1/scheduler. An open stream costs no thread and no database connection."""
+
+import asyncio
+import logging
+import re
+import uuid
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
+
+from django.core.exceptions import PermissionDenied
+from django.db import Error as DatabaseError
+from django.utils import timezone
+
+from allocation.errors import BadInput
+from cluster.cycles import wakeups
+from cluster.frameworks.news import Lookout, Place, read_news
+from cluster.frameworks.presence import Keeper, streams_ended
+from cluster.gateway.database import Database, repeat
+from cluster.gateway.wire import Refused, Request, Scope, Send
+from cluster.mesos.scheduler.reception import Envelope, Subscribed, TurnedAway, receive
+from cluster.mesos.streams import CHALLENGE, Headers, Stream, answer_plainly, check_media
+from cluster.rest.settings import MOST_BODY_BYTES
+from cluster.tenancy.logins import BadLogin, Throttled
+
+logger = logging.getLogger(__name__)
+
+CALL_THREADS = 2
+STREAM_THREADS = 2
+ROUND_SECONDS = 1.0
+PAUSE_SECONDS = 1.0  # before a refusal that clients answer by trying again at once
+REFUSALS = (Refused, BadInput, PermissionDenied, BadLogin, Throttled, DatabaseError)
+
+_PATH = re.compile(r"(/master)?/api/v1/scheduler(/.*)?", re.DOTALL)
+
+
+class SchedulerDoor:
+    def __init__(self) -> None:
+        # Apart, so that no call waits for streams, and no lease for either.
+        self._calls, self._readers, self._rounds = Database(CALL_THREADS), Database(STREAM_THREADS), Database(1)
+        self._loop = asyncio.get_running_loop()
+        self._streams: dict[int, dict[str, Stream]] = {}  # by framework, then by digest
+        self._cut_off: set[str] = set()
+        self._is_stopping = False
+        self._keeper, self._lookout = Keeper(), Lookout()
+        self._stop_listening = wakeups.FRAMEWORKS.listen(self._wake_from_any_thread)
+        self._chore = asyncio.create_task(repeat("The round of frameworks", self._make_round, ROUND_SECONDS))
+
+    def takes(self, scope: Scope) -> bool:
+        return scope["type"] == "http" and _PATH.fullmatch(scope["path"]) is not None
+
+    async def serve(self, request: Request, send: Send) -> None:
+        try:
+            outcome = await self._calls.run(partial(receive, await self._open(request)))
+        except REFUSALS as error:
+            status, text, headers = refusal_for(error)
+            if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
+                await asyncio.sleep(PAUSE_SECONDS)
+            await answer_plainly(send, status, text, headers)
+            return
+        match outcome:
+            case Subscribed():
+                await self._hold(Stream(request, send, {"Mesos-Stream-Id": outcome.stream_id}), outcome)
+            case TurnedAway():
+                async with Stream(request, send, {"Mesos-Stream-Id": str(uuid.uuid4())}) as stream:
+                    await stream.send([outcome.error])
+                    await stream.wait(PAUSE_SECONDS)
+            case HTTPStatus():
+                await answer_plainly(send, outcome)
+
+    def release(self) -> None:
+        self._is_stopping = True
+        self._wake(self._streams)
+
+    async def close(self) -> None:
+        self.release()
+        self._stop_listening()
+        self._chore.cancel()
+        await asyncio.gather(self._chore, return_exceptions=True)
+        await self._note_ended([*self._cut_off, *self._digests()], by_server=True)
+        await asyncio.gather(self._calls.close(), self._readers.close(), self._rounds.close())
+
+    async def _open(self, request: Request) -> Envelope:
+        check_media(request)
+        body = await request.read(MOST_BODY_BYTES)
+        if self._is_stopping:
+            raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "The server is stopping")
+        authorization, stream_id, host = map(request.header, (b"authorization", b"mesos-stream-id", b"host"))
+        return Envelope(body, authorization, stream_id, request.address(), host, request.scope["scheme"])
+
+    async def _hold(self, stream: Stream, subscribed: Subscribed) -> None:
+        framework, digest, *_ = subscribed.place
+        self._streams.setdefault(framework, {})[digest] = stream
+        is_own_doing = False
+        try:
+            async with stream:
+                await stream.send([subscribed.greeting])
+                await self._pump(stream, subscribed.place)
+                is_own_doing = not stream.is_open
+        finally:
+            del self._streams[framework][digest]
+            if not self._streams[framework]:
+                del self._streams[framework]
+            if self._is_stopping:
+                self._cut_off.add(digest)
+            else:
+                await self._note_ended([digest], by_server=not is_own_doing)
+
+    async def _pump(self, stream: Stream, place: Place) -> None:
+        while stream.is_open and not self._is_stopping:
+            try:
+                news = await self._readers.run(partial(read_news, place))
+            except DatabaseError:  # the round says so in the log
+                await stream.wait(ROUND_SECONDS)
+                continue
+            await stream.send(news.events)
+            place = news.place
+            if news.is_last:
+                return
+            if not news.has_more:
+                await stream.wait()
+
+    async def _note_ended(self, digests: Collection[str], *, by_server: bool) -> None:
+        with suppress(DatabaseError):  # then their leases run out
+            await self._calls.run(partial(streams_ended, digests, by_server=by_server))
+
+    def _digests(self) -> list[str]:
+        return [digest for streams in self._streams.values() for digest in streams]
+
+    async def _make_round(self) -> None:
+        await self._rounds.run(partial(self._keeper.make_round, self._digests(), timezone.now()))
+        if self._streams:
+            self._wake(await self._rounds.run(self._lookout.frameworks_with_news))
+
+    def _wake(self, frameworks: Collection[int]) -> None:
+        for framework in frameworks:
+            for stream in self._streams.get(framework, {}).values():
+                stream.wake()
+
+    def _wake_from_any_thread(self, frameworks: Collection[int]) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._wake, frameworks)
+
+
+def refusal_for(error: Exception) -> tuple[HTTPStatus, str, Headers]:
+    match error:
+        case Refused():
+            return error.status, str(error), {}
+        case BadLogin():
+            return HTTPStatus.UNAUTHORIZED, str(error), CHALLENGE
+        case Throttled():
+            return HTTPStatus.TOO_MANY_REQUESTS, str(error), {"Retry-After": str(error.retry_after)}
+        case PermissionDenied():
+            return HTTPStatus.FORBIDDEN, str(error), {}
+        case DatabaseError():
+            logger.warning("The database did not answer a framework's call: %s", error)
+            return HTTPStatus.SERVICE_UNAVAILABLE, "The server cannot use its database", {}
+    return HTTPStatus.BAD_REQUEST, str(error), {}
