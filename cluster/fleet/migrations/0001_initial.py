@@ -69,6 +69,7 @@ class Migration(migrations.Migration):
                 ("start", models.DateTimeField()),
                 ("end", models.DateTimeField(blank=True, null=True)),
                 ("reason", models.CharField(blank=True, max_length=255)),
+                ("series", models.UUIDField(blank=True, db_index=True, null=True)),
                 ("machines", models.JSONField(blank=True, default=list)),
                 ("nanoseconds", models.JSONField(blank=True, null=True)),
                 ("down", models.BooleanField(default=False)),
