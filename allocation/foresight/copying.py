@@ -25,7 +25,8 @@ class Likeness:
     """The books at one moment, without frameworks' offers, which are soon answered or taken back."""
 
     def __init__(self, books: Books) -> None:
-        # The books know neither of these, so whoever does fills them in.
+        # The books know none of these, so whoever does fills them in.
+        self.kill_times: dict[TaskKey, float] = {}  # of stopping tasks; without one, a task has all its grace left
         self.ending: set[TaskKey] = set()  # the stopping tasks that will not wait again
         self.restarting: set[int] = set()  # the jobs whose tasks wait again after their time limit
         self.by_value, self.configuration, self.memory = books.by_value, books.configuration, books.memory()

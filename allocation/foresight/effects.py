@@ -81,7 +81,7 @@ def _claimant(trial: Trial, job_id: int | None) -> JobSpec | None:
     if job_id in likeness.jobs:
         return likeness.jobs[job_id][0]
     job = None if job_id is None else trial.books.jobs.get(job_id)
-    return job and replace(job.spec, id=0)
+    return replace(job.spec, id=0) if job else None
 
 
 def why_evicted(cause: StopCause, claimant: JobSpec | None = None) -> str:

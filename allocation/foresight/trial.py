@@ -48,8 +48,10 @@ class Trial:
         self._edited: set[int] = set()
         self._newest_start = self.books.newest_start
         self._deadlines: list[tuple[float, TaskKey]] | None = None  # once tasks end at their time limits
-        gone_at = self.began + self.books.policy.grace
-        self._leaving = sorted((gone_at, run.key) for run in self._likeness.stopping)
+        times, gone_at = self._likeness.kill_times, self.began + self.books.policy.grace
+        self._leaving = sorted(
+            (max(times.get(run.key, gone_at), self.began), run.key) for run in self._likeness.stopping
+        )
 
     def undo(self) -> None:
         self.books.put_back(self._moved, self._edited)
@@ -84,7 +86,7 @@ class Trial:
             self._cycle()
             if not self._leaving and self._wake_at > (self.quiet_at if until is None else until):
                 return True
-            self.now = self._next_event()
+            self.now = self.next_event()
         return False
 
     @property
@@ -98,7 +100,7 @@ class Trial:
             self._deadlines = [(run.deadline, run.key) for job in jobs for run in job.runs(RUNNING)]
             heapify(self._deadlines)
         cycles = 0
-        while not is_done() and (at := self._next_event()) <= until and at != NEVER:
+        while not is_done() and (at := self.next_event()) <= until and at != NEVER:
             cycles += 1
             soonest = self.now + max((self.now - self.began) * ABOUT, 1) if cycles > EXACT_CYCLES else self.now
             self.now = max(self.now, min(max(at, soonest), until))
@@ -108,7 +110,7 @@ class Trial:
         """By job, the tasks that have started and still run."""
         return Counter(key.job for key in self.starts if (run := self.books.run_of(key)) and run.state is RUNNING)
 
-    def _next_event(self) -> float:
+    def next_event(self) -> float:
         deadlines = self._deadlines or []
         while deadlines and not self._timing_out(*deadlines[0]):
             heappop(deadlines)

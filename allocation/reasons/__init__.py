@@ -12,6 +12,7 @@ from allocation.holds.review import forecast
 from allocation.placement.admission import open_to
 from allocation.placement.gangs import IdleRoom, arrange
 from allocation.quota import best_cover
+from allocation.reasons.lasting import GANG_TOO_BIG
 from allocation.reasons.of_agents import AgentReasons
 from allocation.reasons.of_quota import limits, promised_devices, promises
 from allocation.reasons.wording import Reason, from_now, listed
@@ -22,8 +23,11 @@ __all__ = ["Reason", "reasons_for"]
 LARGEST_TRIED = 1000
 
 
-def reasons_for(books: Books, job_id: int, now: float) -> list[Reason]:
-    """Empty if no task waits, or if the next cycle will start one."""
+def reasons_for(books: Books, job_id: int, now: float, *, in_full: bool = False) -> list[Reason]:
+    """Empty if no task waits, or if the next cycle will start one.
+
+    Only `in_full` are the agents without room counted, since that takes a look at each.
+    """
     job = books.jobs.get(job_id)
     if job is None or not any(group.waiting or books.claims for group in job.groups):
         return []
@@ -34,7 +38,7 @@ def reasons_for(books: Books, job_id: int, now: float) -> list[Reason]:
     reasons = list(_under_way(job))
     for group in job.groups:
         if group.ask:
-            reasons += _of_group(books, group, group.ask, now)
+            reasons += _of_group(books, group, group.ask, now, in_full)
     if job.hold and reasons:
         reasons.append(_own_hold(job.hold, now))
     return list(dict.fromkeys(reasons))
@@ -59,9 +63,9 @@ def _own_hold(hold: Hold, now: float) -> Reason:
     return Reason("no_room", f"Room is held for it on {listed(agent.name for agent in hold.shapes)}; {when}.")
 
 
-def _of_group(books: Books, lead: Group, ask: Ask, now: float) -> list[Reason]:
+def _of_group(books: Books, lead: Group, ask: Ask, now: float, in_full: bool) -> list[Reason]:
     tasks = lead.next_to_start()
-    if sum(tasks.values()) > LARGEST_TRIED and (reasons := _of_huge_gang(books, lead, ask, now)):
+    if sum(tasks.values()) > LARGEST_TRIED and (reasons := _of_huge_gang(books, lead, ask, now, in_full)):
         return reasons
     idle = {role: role.idle for role in ask.role.lineage}
     with Draft(books) as draft:
@@ -71,7 +75,11 @@ def _of_group(books: Books, lead: Group, ask: Ask, now: float) -> list[Reason]:
         else:
             short = [group for group, count in tasks.items() if not _place_what_fits(site, group, count)]
             drafted = bool(draft.mark)
-            of_agents = [reason for group in short for reason in AgentReasons(books, group, ask, now, drafted=drafted)]
+            of_agents = [
+                reason
+                for group in short
+                for reason in AgentReasons(books, group, ask, now, drafted=drafted, in_full=in_full)
+            ]
             if lead.job.gang:
                 of_agents.insert(0, _gang(draft.mark, sum(tasks.values())))
     broken = list(promises(books, lead, ask))
@@ -82,7 +90,7 @@ def _of_group(books: Books, lead: Group, ask: Ask, now: float) -> list[Reason]:
     return [*limits(books, lead, ask, covered), *broken, *of_agents]
 
 
-def _of_huge_gang(books: Books, lead: Group, ask: Ask, now: float) -> list[Reason]:
+def _of_huge_gang(books: Books, lead: Group, ask: Ask, now: float, in_full: bool) -> list[Reason]:
     """Counted, not tried. Empty if counting does not show that it cannot start."""
     tasks, fleet, open_agents = lead.next_to_start(), books.fleet, open_to(books, lead.job, now)
     slots = {}
@@ -98,7 +106,7 @@ def _of_huge_gang(books: Books, lead: Group, ask: Ask, now: float) -> list[Reaso
         *promises(books, lead, ask),
         Reason("gang", f"{whole}, and at most {sum(slots.values()):,} of them fit now."),
         *(_gang_too_big(books, lead) or [Reason("no_room", "Not enough is free for the rest.")]),
-        *(reason for group in short for reason in AgentReasons(books, group, ask, now, drafted=False)),
+        *(reason for group in short for reason in AgentReasons(books, group, ask, now, drafted=False, in_full=in_full)),
     ]
 
 
@@ -121,4 +129,4 @@ def _gang(fitting: int, tasks: int) -> Reason:
 def _gang_too_big(books: Books, lead: Group) -> list[Reason]:
     if fits_when_empty(books, lead, books.fleet.everyone, None):
         return []
-    return [Reason("too_big", "No way was found to fit the whole gang, even if the cluster were empty.")]
+    return [GANG_TOO_BIG]

@@ -12,16 +12,32 @@ class Census:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet, self._position = fleet, -1
         self._free: dict[tuple[AgentSet, int], list[int]] = {}
+        self._with_offers: list[Agent] | None = None
 
     def lacking(self, agents: AgentSet, shift: int, amount: int) -> int:
+        return bisect_left(self._sorted(agents, shift), amount)
+
+    def most_free(self, agents: AgentSet, shift: int) -> int:
+        return self._sorted(agents, shift)[-1]
+
+    def with_offers(self) -> list[Agent]:
+        self._catch_up()
+        if self._with_offers is None:
+            self._with_offers = [agent for agent in self._fleet.agents if agent.offered]
+        return self._with_offers
+
+    def _catch_up(self) -> None:
         if self._position != self._fleet.journal.position:
-            self._position, self._free = self._fleet.journal.position, {}
+            self._position, self._free, self._with_offers = self._fleet.journal.position, {}, None
+
+    def _sorted(self, agents: AgentSet, shift: int) -> list[int]:
+        self._catch_up()
         if (agents, shift) not in self._free:
-            self._free[agents, shift] = sorted(_most(agent, shift) for agent in self._fleet.agents_in(agents))
-        return bisect_left(self._free[agents, shift], amount)
+            self._free[agents, shift] = sorted(most_for_one(agent, shift) for agent in self._fleet.agents_in(agents))
+        return self._free[agents, shift]
 
 
-def _most(agent: Agent, shift: int) -> int:
+def most_for_one(agent: Agent, shift: int) -> int:
     """That one task could have there."""
     if shift == GPUS_SHIFT:
         return agent.devices.count(UNIT) * UNIT or max(agent.devices, default=0)

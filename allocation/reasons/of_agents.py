@@ -3,23 +3,24 @@
 from collections.abc import Iterable, Iterator
 
 from allocation import devices
-from allocation.amounts import GPUS, UNIT, counted, describe, describe_amount, in_reading_order, short_text
+from allocation.amounts import GPUS, UNIT, counted, describe_amount, in_reading_order
 from allocation.books import Books
 from allocation.books.agents import Agent
 from allocation.books.work import KEPT, Ask, Group
-from allocation.documents.misspellings import misspelling
 from allocation.durations import format_duration
 from allocation.placement.admission import is_held_against, open_to
 from allocation.placement.ranking import devices_for
 from allocation.promises import breaks_reservations, takes_reserved_devices
 from allocation.reasons.census import Census
-from allocation.reasons.wording import Reason, from_now, listed, some_agents
+from allocation.reasons.lasting import constraints, too_big
+from allocation.reasons.wording import Reason, Shortfall, from_now, listed, some_agents
 from allocation.specs import NEVER
 from allocation.vectors import fits, less
 
 
 class AgentReasons:
-    def __init__(self, books: Books, group: Group, ask: Ask, now: float, *, drafted: bool) -> None:
+    def __init__(self, books: Books, group: Group, ask: Ask, now: float, *, drafted: bool, in_full: bool) -> None:
+        self._in_full = in_full
         self._books, self._group, self._ask, self._now = books, group, ask, now
         self._fleet, self._shape, self._job = books.fleet, group.shape, group.job
         self._hosts = books.fleet.hosts(group.shape).mask
@@ -28,51 +29,43 @@ class AgentReasons:
         self._census = census if drafted else books.fleet.noted(None, Census, lambda: census)
 
     def __iter__(self) -> Iterator[Reason]:
-        yield from self._too_big()
+        yield from too_big(self._books, self._shape)
         yield from self._no_room()
+        yield from self._on_offer()
         yield from self._held()
         yield from self._reserved()
         yield from self._maintenance()
-        yield from self._constraints()
+        yield from self._deactivated()
+        yield from constraints(self._books, self._shape)
         yield from self._spread()
-
-    def _too_big(self) -> Iterator[Reason]:
-        fleet, amounts = self._fleet, self._shape.amounts
-        matching = fleet.matching(self._shape.constraints)
-        among = matching or fleet.everyone
-        if not fleet.agents:
-            yield Reason("too_big", "No agent is connected to the cluster.")
-        elif not among & fleet.large_enough(self._shape):
-            capacities = [
-                self._books.layout.unpack(capacity) for capacity, mask in fleet.by_capacity.items() if mask & among
-            ]
-            agent = "agent" if among == fleet.everyone else "agent that meets its constraints"
-            most = {name: max(capacity.get(name, 0) for capacity in capacities) for name in in_reading_order(amounts)}
-            short = [name for name in most if amounts[name] > most[name]]
-            for name in short:
-                asked = f"A task asks for {describe_amount(name, amounts[name])}"
-                if most[name]:
-                    yield Reason("too_big", f"{asked}, and the largest {agent} has {short_text(name, most[name])}.")
-                else:
-                    hint = misspelling(name, self._books.layout.unpack(self._books.totals))
-                    asked = f"A task asks for the resource {name!r}" if hint else asked
-                    yield Reason("too_big", f"{asked}, and no {agent} has any{hint or '.'}")
-            if not short:
-                yield Reason("too_big", f"A task asks for {describe(amounts)}, and no one {agent} has all of that.")
 
     def _among_usable(self, agents: Iterable[Agent]) -> list[Agent]:
         return [agent for agent in agents if self._usable >> agent.order & 1]
 
     def _no_room(self) -> Iterator[Reason]:
-        asked, shortages = self._shape.amounts, []
+        asked, shortages, shortfalls = self._shape.amounts, [], []
         for name in in_reading_order(asked) if self._usable else ():
-            if short := self._census.lacking(self._usable, self._books.layout.shifts[name], asked[name]):
+            shift = self._books.layout.shifts[name]
+            if short := self._census.lacking(self._usable, shift, asked[name]):
+                shortfalls.append((-short, Shortfall(name, asked[name], self._census.most_free(self._usable, shift))))
                 has = "has" if short == 1 else "have"
                 where = " on any one device" if name == GPUS and asked[name] < UNIT else ""
                 shortages.append(f"{short:,} {has} less than {describe_amount(name, asked[name])} free{where}")
         if shortages:
             could = counted(self._usable.bit_count(), "agent")
-            yield Reason("no_room", f"Of {could} that could run a task, {', '.join(shortages)}.")
+            hosts = self._fleet.agents_in(self._usable) if self._in_full else ()
+            full = sum(not agent.has_room(self._shape) for agent in hosts) or None
+            worst_first = tuple(shortfall for _, shortfall in sorted(shortfalls))
+            yield Reason("no_room", f"Of {could} that could run a task, {', '.join(shortages)}.", full, worst_first)
+
+    def _on_offer(self) -> Iterator[Reason]:
+        fleet, need = self._fleet, self._shape.need
+        offered = self._among_usable(self._census.with_offers())
+        agents = [it for it in offered if not fits(it.free, need) and fits(it.free + it.offered, need)]
+        if agents := [agent for agent in agents if agent.window > fleet.made_at]:
+            timeout = format_duration(self._books.policy.offer_timeout)
+            room = f"The room that it lacks on {listed(agent.name for agent in agents)} is only on offer to frameworks"
+            yield Reason("no_room", f"{room}; what they do not take comes back within {timeout}.", len(agents))
 
     def _held(self) -> Iterator[Reason]:
         held: dict[int, list[Agent]] = {}
@@ -85,17 +78,15 @@ class AgentReasons:
             hold = self._books.holds[self._books.jobs[job_id]]
             room = f"Room on {listed(agent.name for agent in agents)} is held for {self._name(job_id)}"
             if hold.at == NEVER:
-                yield Reason("held", f"{room}; until its start is known, only preemptible tasks may borrow that room.")
+                terms = "; until its start is known, only preemptible tasks may borrow that room"
             else:
                 when = from_now(hold.at, self._now)
-                yield Reason(
-                    "held", f"{room}, which needs it {when}; only a task whose time limit ends by then may use it."
-                )
+                terms = f", which needs it {when}; only a task whose time limit ends by then may use it"
+            yield Reason("held", f"{room}{terms}.", len(agents))
         kept = list(filter(self._is_kept_from_it, self._among_usable({run.agent for run in self._books.claims})))
         if kept:
-            yield Reason(
-                "held", f"Room on {listed(agent.name for agent in kept)} is kept for tasks that evicted others."
-            )
+            room = f"Room on {listed(agent.name for agent in kept)}"
+            yield Reason("held", f"{room} is kept for tasks that evicted others.", len(kept))
 
     def _name(self, job_id: int) -> str:
         job = self._books.jobs[job_id]
@@ -128,11 +119,10 @@ class AgentReasons:
             owners = listed(reservation.role.name for reservation in others)
             room = f"Room on {listed(agent.name for agent in agents)} is reserved for {owners}"
             if start > now:
-                yield Reason(
-                    "reserved", f"{room} {from_now(start, now)}; the job is not preemptible, and would not end by then."
-                )
+                terms = f" {from_now(start, now)}; the job is not preemptible, and would not end by then"
             else:
-                yield Reason("reserved", f"{room}, and only preemptible tasks may borrow it.")
+                terms = ", and only preemptible tasks may borrow it"
+            yield Reason("reserved", f"{room}{terms}.", len(agents))
 
     def _maintenance(self) -> Iterator[Reason]:
         job, now = self._job, self._now
@@ -140,7 +130,7 @@ class AgentReasons:
         barred = self._fleet.agents_in(closed) if closed else []
         if down := [agent.name for agent in barred if agent.window <= now]:
             subject = f"{counted(len(down), 'agent')} that could run it {'is' if len(down) == 1 else 'are'}"
-            yield Reason("maintenance", f"{subject} in maintenance: {listed(down)}.")
+            yield Reason("maintenance", f"{subject} in maintenance: {listed(down)}.", len(down))
         if coming := [agent for agent in barred if agent.window > now]:
             if job.time_limit != NEVER:
                 why = f"before its time limit of {format_duration(job.time_limit)} would end"
@@ -149,18 +139,15 @@ class AgentReasons:
                     "and it has no time limit" if job.preemptible else "and it has no time limit and is not preemptible"
                 )
             when = from_now(min(agent.window for agent in coming), now)
-            yield Reason(
-                "maintenance", f"Maintenance on {listed(agent.name for agent in coming)} begins {when}, {why}."
-            )
+            names = listed(agent.name for agent in coming)
+            yield Reason("maintenance", f"Maintenance on {names} begins {when}, {why}.", len(coming))
 
-    def _constraints(self) -> Iterator[Reason]:
-        fleet = self._fleet
-        relevant = fleet.large_enough(self._shape) or fleet.everyone
-        for constraint in self._shape.constraints:
-            ruled_out = fleet.everyone & ~fleet.matching([constraint])
-            if ruled_out & relevant or (ruled_out and not self._hosts):
-                agents = some_agents(ruled_out.bit_count(), len(fleet.agents))
-                yield Reason("constraint", f"The constraint '{constraint}' rules out {agents}.")
+    def _deactivated(self) -> Iterator[Reason]:
+        fleet, shape = self._fleet, self._shape
+        if idle := fleet.matching(shape.constraints) & fleet.large_enough(shape) & ~self._hosts:
+            names = [agent.name for agent in fleet.agents_in(idle)]
+            subject = f"{counted(len(names), 'agent')} that could run it {'is' if len(names) == 1 else 'are'}"
+            yield Reason("maintenance", f"{subject} deactivated: {listed(names)}.", len(names))
 
     def _spread(self) -> Iterator[Reason]:
         spread = self._group.spread
@@ -170,8 +157,8 @@ class AgentReasons:
         if full := sum(map(spread.is_full, hosts)):
             caps = ", ".join(f"{most} for each {key}" for key, most in spread.max_per.items())
             agents = some_agents(full, len(hosts))
-            yield Reason("constraint", f"max_per ({caps}) rules out {agents} that could run a task.")
+            yield Reason("constraint", f"max_per ({caps}) rules out {agents} that could run a task.", full)
         if apart := sum(map(spread.is_apart, hosts)):
             value = "" if spread.value is None else f" ({spread.value})"
             agents = some_agents(apart, len(hosts))
-            yield Reason("constraint", f"Keeping to the same {spread.same}{value} rules out {agents}.")
+            yield Reason("constraint", f"Keeping to the same {spread.same}{value} rules out {agents}.", apart)

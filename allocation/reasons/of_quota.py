@@ -7,7 +7,8 @@ from allocation.books import Books
 from allocation.books.work import Ask, Group
 from allocation.promises import breaks_promises, spare_devices
 from allocation.quota import Covered, passes_limit
-from allocation.reasons.wording import Reason
+from allocation.reasons.lasting import above_limit
+from allocation.reasons.wording import Reason, Shortfall
 
 
 def limits(books: Books, group: Group, ask: Ask, covered: Covered) -> Iterator[Reason]:
@@ -18,13 +19,14 @@ def limits(books: Books, group: Group, ask: Ask, covered: Covered) -> Iterator[R
         for name in in_reading_order(passed):
             limit, idle = role.spec.limit[name], unpack(role.idle).get(name, 0)
             held = unpack(role.used + role.leaving).get(name, 0)
-            message = f"Role {role.name} is limited to {describe_amount(name, limit)}"
+            shortfalls = (Shortfall(name, passed[name], max(limit - held - idle, 0)),)
             if passed[name] > limit:
-                yield Reason("limit", f"{message}, and {asker} alone asks for {short_text(name, passed[name])}.")
+                yield above_limit(role.name, name, limit, passed[name], group.job.gang)._replace(shortfalls=shortfalls)
                 continue
             reserved = f" with {short_text(name, idle)} more reserved" if idle else ""
-            asked = f"{asker} asks for {short_text(name, passed[name])}"
-            yield Reason("limit", f"{message} and holds {short_text(name, held)}{reserved}; {asked}.")
+            holds = f"is limited to {describe_amount(name, limit)} and holds {short_text(name, held)}{reserved}"
+            message = f"Role {role.name} {holds}; {asker} asks for {short_text(name, passed[name])}."
+            yield Reason("limit", message, None, shortfalls, role.name)
 
 
 def promises(books: Books, group: Group, ask: Ask) -> Iterator[Reason]:
@@ -39,6 +41,7 @@ def promises(books: Books, group: Group, ask: Ask) -> Iterator[Reason]:
                 "reserved",
                 f"{cannot} the {describe_amount(name, promised)} guaranteed to or reserved for other roles{under}. "
                 f"That leaves {short_text(name, left)} for such work, and it asks for {short_text(name, asked)}.",
+                shortfalls=(Shortfall(name, asked, left),),
             )
 
 

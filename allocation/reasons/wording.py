@@ -10,9 +10,20 @@ Code = Literal["limit", "too_big", "constraint", "no_room", "reserved", "mainten
 MOST_NAMED = 3
 
 
+class Shortfall(NamedTuple):
+    """In thousandths."""
+
+    resource: str
+    asked: int
+    available: int  # under the quota, or on the agent that has the most
+
+
 class Reason(NamedTuple):
     code: Code
     message: str
+    rules_out: int | None = None  # agents; None where it holds wherever a task would go
+    shortfalls: tuple[Shortfall, ...] = ()
+    role: str | None = None  # whose limit it is
 
 
 def some_agents(some: int, of: int) -> str:

@@ -1,4 +1,4 @@
-"""`evenhand jobs`, `why` and `cancel`."""
+"""`evenhand jobs`, `priority` and `cancel`."""
 
 import shlex
 
@@ -9,11 +9,11 @@ from cluster.cli.client import Client, Reply, fields_as_flags
 from cluster.cli.lookups import UNFINISHED, find_agent, find_job, find_role
 from cluster.cli.options import limit_option, state_option
 from cluster.cli.terminal import json_option, print_fields, print_json, print_table, say, tell
-from cluster.cli.wording import age_text, ending_text, job_label, task_label, tasks_text, time_text
+from cluster.cli.why import why  # noqa: F401
+from cluster.cli.wording import age_text, job_label, task_label, tasks_text, time_text
 from cluster.wording import resources_text
 
 STATES = (*UNFINISHED, "succeeded", "failed", "cancelled")
-MOST_FAILURES_TOLD = 5
 
 
 @click.command()
@@ -123,25 +123,19 @@ def _task_row(job: Reply, task: Reply) -> list[object]:
     return [task_label(job, task), task["state"], task["attempt"], *place, task["exit_code"], task["message"]]
 
 
-@click.command()
+@click.command(context_settings={"ignore_unknown_options": True})  # so that -5 is a number
 @click.argument("job")
+@click.argument("priority", type=int)
 @json_option
-def why(job: str, as_json: bool) -> None:
-    """Say why JOB (an id or a name) is waiting, or why it failed."""
+def priority(job: str, priority: int, as_json: bool) -> None:
+    """Give JOB (an id or a name) another PRIORITY. Within its role, higher goes first and may evict lower."""
     client = Client()
-    found = find_job(client, job)
+    before = find_job(client, job)
+    after = client.post(f"jobs/{before['id']}/priority/", {"priority": priority})
     if as_json:
-        print_json(found)
-        return
-    verb = "has" if found["state"] in ("succeeded", "failed") else "is"
-    say(f"Job {job_label(found)} {verb} {found['state']}. Tasks: {tasks_text(found)}.")
-    for reason in found["reasons"]:
-        say(f"  {reason['code']}: {reason['message']}")
-    if found["tasks"]["waiting"] and not found["reasons"]:
-        say("  Nothing holds it back, so the next cycle should start it.")
-    if found["tasks"]["failed"]:
-        for task in client.listed("tasks/", job=found["id"], state="failed", most=MOST_FAILURES_TOLD):
-            say(f"  Task {task_label(found, task)} {ending_text(task)}")
+        print_json(after)
+    else:
+        say(f"Job {job_label(after)} has priority {after['priority']}; it had {before['priority']}.")
 
 
 @click.command()

@@ -14,6 +14,7 @@ from allocation.errors import BadInput, quoted
 from allocation.resources import parse_amounts, parse_request
 from cluster.cli.client import Client, Reply, ServerTrouble, fields_as_flags
 from cluster.cli.following import Follower, OutputCopier
+from cluster.cli.submit import warn_of
 from cluster.cli.terminal import json_option, print_json, say, tell
 from cluster.cli.wording import ending_text
 
@@ -66,6 +67,7 @@ def run(ctx: click.Context, /, detach: bool, quiet: bool, as_json: bool, **flags
     if detach:
         job = _submit(client, document, secrets.token_hex(16))
         print_json(job) if as_json else say(str(job["id"]))
+        warn_of(job)
         return
     signal.signal(signal.SIGTERM, _raise_terminated)
     with OutputCopier(err=as_json) as output:
@@ -80,6 +82,7 @@ def _run_to_end(client: Client, document: Reply, output: OutputCopier, *, quiet:
     job = follower = None
     try:
         job = _submit(client, document, key)
+        warn_of(job)
         follower = Follower(client, _task_of(client, job), output.write, quiet=quiet)
         task = follower.follow()
     except KeyboardInterrupt as interruption:

@@ -2,14 +2,14 @@
 
 import click
 
+from allocation.amounts import counted
 from allocation.errors import BadInput, quoted
-from cluster.cli.client import Client, Invalid
+from cluster.cli.client import Client, Invalid, Reply
 from cluster.cli.files import errors_in, read_document
 from cluster.cli.terminal import json_option, print_json, say, tell
 from cluster.cli.wording import job_label
 
-# The reasons that waiting alone will not mend.
-LASTING_REASONS = ("too_big", "constraint")
+MOST_WARNED_OF = 10  # jobs
 
 
 @click.command()
@@ -41,11 +41,19 @@ def submit(file: str, key: str | None, quiet: bool, as_json: bool) -> None:
     if as_json:
         print_json(reply)
         return
-    for job in reply if isinstance(reply, list) else [reply]:
+    jobs = reply if isinstance(reply, list) else [reply]
+    for job in jobs:
         say(str(job["id"]) if quiet else f"Submitted job {job_label(job)} in role {job['role']}.")
-        for reason in job.get("reasons", ()):
-            if reason["code"] in LASTING_REASONS:
-                tell(f"Job {job['id']} is waiting: {reason['message']}")
+    hopeless = [job for job in jobs if job["warnings"]]
+    for job in hopeless[:MOST_WARNED_OF]:
+        warn_of(job)
+    if more := hopeless[MOST_WARNED_OF:]:
+        tell(f"Warning: {counted(len(more), 'more job')} cannot start either; --json gives every warning.")
+
+
+def warn_of(job: Reply) -> None:
+    if job["warnings"]:
+        tell(f"Warning: job {job['id']} cannot start on the cluster as it is. {' '.join(job['warnings'])}")
 
 
 def _check_kind(document: object) -> None:

@@ -14,6 +14,7 @@ from cluster.cycles.chores import Chore
 from cluster.cycles.configuration import load_configuration
 from cluster.cycles.ledger import Ledger
 from cluster.cycles.models import DEFAULT_POOL, Pool
+from cluster.fleet.models import Agent
 
 WARM_EVERY = 2.0
 
@@ -40,6 +41,27 @@ def current_books(pool: str = DEFAULT_POOL) -> Iterator[Books]:
         if pool not in _ledgers:
             _ledgers[pool] = Ledger(pool)
         yield _caught_up(_ledgers[pool])
+
+
+@contextmanager
+def current_fleet(pool: str = DEFAULT_POOL) -> Iterator[Books]:
+    """The same, but only the agents and the configuration are sure to be current, so new jobs are not waited for."""
+    if not connection.in_atomic_block:
+        with _lock:
+            if (ledger := _ledgers.get(pool)) and _knows_the_fleet(ledger):
+                yield ledger.books
+                return
+    with current_books(pool) as books:
+        yield books
+
+
+def _knows_the_fleet(ledger: Ledger) -> bool:
+    known = ledger.position
+    if known.epoch is None:
+        return False
+    pools = Pool.objects.filter(name=ledger.pool, revision__gte=known.revision)
+    same = pools.filter(epoch=known.epoch, configuration_revision=known.configuration_revision)
+    return same.exists() and not Agent.objects.filter(pool=ledger.pool, revision__gt=known.revision).exists()
 
 
 @contextmanager

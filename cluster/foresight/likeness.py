@@ -4,6 +4,7 @@ from allocation.books import Books
 from allocation.foresight.copying import Likeness
 from allocation.specs import StopCause, TaskKey
 from cluster.batches import batches
+from cluster.moments import seconds_or
 from cluster.workloads.models import CANCEL, UNFINISHED, Job, Restart, State, Task
 
 
@@ -11,9 +12,12 @@ def likeness_of(books: Books) -> Likeness:
     likeness = Likeness(books)
     timed = Job.objects.filter(state__in=UNFINISHED, time_limit__isnull=False).order_by()
     likeness.restarting.update(timed.exclude(restart=Restart.NEVER).values_list("id", flat=True))
-    stopping = Task.objects.filter(state=State.RUNNING, stop_cause__in=(CANCEL, StopCause.TIME_LIMIT)).order_by()
+    stopping = Task.objects.filter(state=State.RUNNING, kill_at__isnull=False).order_by()
     for ids in batches(sorted({run.group.job.id for run in likeness.stopping})):
-        for job, group, index, cause in stopping.filter(job__in=ids).values_list("job", "group", "index", "stop_cause"):
-            if cause == CANCEL or job not in likeness.restarting:
-                likeness.ending.add(TaskKey(job, group, index))
+        rows = stopping.filter(job__in=ids).values_list("job", "group", "index", "stop_cause", "kill_at")
+        for job, group, index, cause, kill_at in rows:
+            key = TaskKey(job, group, index)
+            likeness.kill_times[key] = seconds_or(0, kill_at)
+            if cause == CANCEL or (cause == StopCause.TIME_LIMIT and job not in likeness.restarting):
+                likeness.ending.add(key)
     return likeness

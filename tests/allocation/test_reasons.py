@@ -6,7 +6,7 @@ BUSY = job("busy", "cpus:3", time_limit=1000)
 
 
 def why(*jobs, until=400, **more):
-    return [f"{code}: {message}" for code, message in run(*jobs, until=until, **more).reasons["a"]]
+    return [f"{reason.code}: {reason.message}" for reason in run(*jobs, until=until, **more).reasons["a"]]
 
 
 def test_limit():

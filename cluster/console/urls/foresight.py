@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import URLPattern, path
 
-urlpatterns: list[URLPattern] = []
+from cluster.console.views import why
+
+urlpatterns: list[URLPattern] = [path("jobs/<int:id>/why/", why.why, name="why")]

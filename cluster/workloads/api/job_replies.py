@@ -70,6 +70,19 @@ class JobReply(JobReceipt):
     ended_at: datetime | None
 
 
+class Warned(Reply):
+    warnings: list[str]
+    """Why it can never start while the agents and the limits are as they are. It is accepted all the same."""
+
+
+class SubmittedJob(Warned, JobReply):
+    pass
+
+
+class SubmittedReceipt(Warned, JobReceipt):
+    pass
+
+
 def receipt(job: Job) -> JobReceipt:
     return JobReceipt(id=job.pk, name=job.name, role=job.role_name, state=State(job.state))
 
@@ -114,7 +127,7 @@ def _reasons(waiting: Sequence[Job]) -> dict[int, list[ReasonReply]]:
     with current_books() as books:
         now = timezone.now().timestamp()
         return {
-            job.pk: [ReasonReply(code=code, message=message) for code, message in reasons_for(books, job.pk, now)]
+            job.pk: [ReasonReply(code=it.code, message=it.message) for it in reasons_for(books, job.pk, now)]
             for job in waiting
         }
 

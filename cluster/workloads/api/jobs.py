@@ -8,10 +8,15 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from allocation.documents.base import Document
+from allocation.documents.fields import Whole
 from allocation.documents.jobs import JobDocument
+from cluster.foresight.replies import WhyReply
+from cluster.foresight.warnings import warnings_for
+from cluster.foresight.why import why_waiting
 from cluster.rest.views import Rows
 from cluster.workloads import services
-from cluster.workloads.api.job_replies import JobReceipt, JobReply, job_replies, receipt
+from cluster.workloads.api.job_replies import JobReply, SubmittedJob, SubmittedReceipt, job_replies, receipt
 from cluster.workloads.filters import JobFilter
 from cluster.workloads.models import Job
 
@@ -29,7 +34,11 @@ class Submission(RootModel[object], defer_build=True):
 class Submitted(RootModel[object], defer_build=True):
     """The job, or for a list a receipt for each, in order."""
 
-    root: JobReply | list[JobReceipt]
+    root: SubmittedJob | list[SubmittedReceipt]
+
+
+class PriorityDocument(Document):
+    priority: Whole
 
 
 class Jobs(Rows[Job]):
@@ -48,8 +57,30 @@ class Jobs(Rows[Job]):
         written: object = request.data
         key = request.headers.get("Idempotency-Key", "")
         if isinstance(written, list):
-            return Response([receipt(job) for job in services.submit_jobs(written, key, by=self.user)], 201)
-        return self.stored(services.submit_job(written, key, by=self.user), 201)
+            jobs = services.submit_jobs(written, key, by=self.user)
+            warnings = warnings_for(jobs)
+            return Response(
+                [SubmittedReceipt(**vars(receipt(job)), warnings=warnings.get(job.pk, [])) for job in jobs], 201
+            )
+        job = services.submit_job(written, key, by=self.user)
+        stored = self.stored(job).data
+        return Response(SubmittedJob(**vars(stored), warnings=warnings_for([job]).get(job.pk, [])), 201)
+
+    @extend_schema(responses=WhyReply)
+    @action(detail=True)
+    def why(self, request: Request, id: str) -> Response:
+        """Its blockers, its place in line, who holds what it lacks, remedies that were tried, and when it should start.
+
+        It is worked out on request, and answers 503 when too many are.
+        """
+        return Response(why_waiting(self.get_object()))
+
+    @extend_schema(request=PriorityDocument)
+    @action(detail=True, methods=["post"])
+    def priority(self, request: Request, id: str) -> Response:
+        """Changes the priority of a job that has not ended. For its owner, and operators."""
+        job, priority = self.get_object(), PriorityDocument.parse(request.data).priority
+        return self.stored(services.set_priority(job, priority, by=self.user))
 
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, id: str) -> Response:
