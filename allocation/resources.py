@@ -16,7 +16,7 @@ MOST_GPUS = 1024
 LAST_PORT = 65_535
 
 _NAME = re.compile(r"[^\s:;,(){}\[\]=]{1,100}")
-_RESERVED = re.compile(r"(.*?)\((.*)\)")
+_RESERVED = re.compile(r"([^()]*)\(([^()]*)\)")
 _RANGE = re.compile(r"([0-9]{1,20})(?:-([0-9]{1,20}))?")
 
 
@@ -67,7 +67,11 @@ def total(parts: Iterable[Resources]) -> Resources:
 
 def parse_resources(written: object) -> Resources:
     """An agent's resources."""
-    resources = Resources.of(parse_values(written))
+    return checked_resources(parse_values(written))
+
+
+def checked_resources(values: Mapping[str, Value]) -> Resources:
+    resources = Resources.of(values)
     gpus = resources.scalars.get(GPUS, 0)
     if gpus % UNIT or gpus > MOST_GPUS * UNIT:
         raise BadInput(f"an agent's gpus must be a whole number of at most {MOST_GPUS}, not {plain(gpus)}")
@@ -105,11 +109,14 @@ def parse_request(written: object) -> dict[str, int]:
 def parse_values(written: object) -> dict[str, Value]:
     """Every name that is written, with its value, even if that is zero or empty."""
     if isinstance(written, str):
-        entries: Iterable[tuple[object, object]] = _entries_in(written)
-    elif isinstance(written, Mapping):
-        entries = written.items()
-    else:
-        raise BadInput(f"must be a map such as {{cpus: 2, mem: 4GiB}} or text such as 'cpus:2', not {quoted(written)}")
+        return summed_values(entries_in(written))
+    if isinstance(written, Mapping):
+        return summed_values(written.items())
+    raise BadInput(f"must be a map such as {{cpus: 2, mem: 4GiB}} or text such as 'cpus:2', not {quoted(written)}")
+
+
+def summed_values(entries: Iterable[tuple[object, object]]) -> dict[str, Value]:
+    """From names and values as they are written."""
     values: dict[str, Value] = {}
     for written_name, written_value in entries:
         name = parse_resource_name(written_name)
@@ -120,7 +127,7 @@ def parse_values(written: object) -> dict[str, Value]:
     return values
 
 
-def _entries_in(text: str) -> Iterator[tuple[str, str]]:
+def entries_in(text: str) -> Iterator[tuple[str, str]]:
     for piece in filter(str.strip, text.split(";")):
         name, colon, value = piece.partition(":")
         if not colon or not value.strip():
@@ -130,12 +137,20 @@ def _entries_in(text: str) -> Iterator[tuple[str, str]]:
         yield name, value
 
 
+def split_role(written: str) -> tuple[str, str | None]:
+    """`cpus(eng)` gives `cpus` and `eng`. `cpus(*)` names no role."""
+    name = written.strip()
+    reserved = _RESERVED.fullmatch(name) if len(name) <= 400 else None
+    if reserved is None:
+        return name, None
+    role = reserved[2].strip()
+    return reserved[1].strip(), None if role == "*" else role
+
+
 def parse_resource_name(written: object) -> str:
-    name = written.strip() if isinstance(written, str) else ""
-    if reserved := _RESERVED.fullmatch(name[:400]):
-        if reserved[2].strip() != "*":
-            raise BadInput(f"{quoted(name)} names a role; give the plain resource, and make a reservation for the role")
-        name = reserved[1].strip()
+    name, role = split_role(written if isinstance(written, str) else "")
+    if role is not None:
+        raise BadInput(f"{quoted(written)} names a role; give the plain resource, and make a reservation for the role")
     if not (_NAME.fullmatch(name) and name.isprintable()):
         raise BadInput(f"{quoted(written)} is not a resource name: use up to 100 letters, digits, '_', '-' or '.'")
     return name

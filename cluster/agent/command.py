@@ -9,8 +9,8 @@ import click
 from allocation.attributes import parse_attributes
 from allocation.errors import BadInput, read_field
 from allocation.names import parse_agent_name
-from allocation.resources import parse_resources, parse_values
 from cluster.agent.connection import Address
+from cluster.agent.declared import read_declaration
 from cluster.agent.program import run_agent
 
 
@@ -20,7 +20,12 @@ from cluster.agent.program import run_agent
     "--work-dir", metavar="DIR", required=True, help="An absolute path, for the agent's state and the tasks' folders."
 )
 @click.option("--name", metavar="NAME", help="By default the name that it has, or at first the host name.")
-@click.option("--resources", metavar="TEXT", default="", help="Replaces what was discovered: 'cpus:8;mem:32GiB'.")
+@click.option(
+    "--resources",
+    metavar="TEXT",
+    default="",
+    help="Replaces what was discovered, and reserves for roles: 'cpus:6;cpus(eng):2;mem:32GiB'.",
+)
 @click.option("--attributes", metavar="TEXT", default="", help="For jobs' constraints: 'rack:r7;zone:east'.")
 @click.option(
     "--task-user", metavar="NAME", help="Whom root runs a task as when its owner has no account.  [default: nobody]"
@@ -32,13 +37,12 @@ def agent(server: str, work_dir: str, name: str | None, resources: str, attribut
     tasks running, and the next agent with the same work directory finds them.
     """
     logging.basicConfig(level=logging.INFO, format="%(asctime)s agent: %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    read_field("--resources", parse_resources, resources)
     run_agent(
         Address.parse(server),
         _token(),
         Path(os.path.expanduser(work_dir)),  # noqa: PTH111 (Path's own raises on an unknown user)
         name=None if name is None else read_field("--name", parse_agent_name, name),
-        resources=parse_values(resources),  # with its zeros, which take away what was discovered
+        declared=read_field("--resources", read_declaration, resources),
         attributes=read_field("--attributes", parse_attributes, attributes),
         task_user=task_user,
     )

@@ -128,10 +128,10 @@ class Launcher:
 def _mesos_variables(launch: Launch, folder: Path) -> dict[str, str]:
     return {
         "MESOS_FRAMEWORK_ID": launch.framework,
-        "MESOS_EXECUTOR_ID": launch.id,
+        "MESOS_EXECUTOR_ID": launch.executor_id,
         "MESOS_AGENT_ID": launch.agent,
         "MESOS_SLAVE_ID": launch.agent,
         "MESOS_DIRECTORY": str(folder),
         "MESOS_SANDBOX": str(folder),
-        **({} if launch.executor else {"MESOS_TASK_ID": launch.id}),
+        **({} if launch.executor else {"MESOS_TASK_ID": launch.task_id}),
     }

@@ -6,16 +6,17 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 from allocation.amounts import describe
 from allocation.attributes import Attributes
+from allocation.declaration import Declaration
 from allocation.errors import BadInput
-from allocation.resources import Value
 from cluster import __version__
 from cluster.agent.accounts import Accounts
+from cluster.agent.addresses import own_addresses
 from cluster.agent.connection import Address
 from cluster.agent.launcher import Launcher
 from cluster.agent.link import Link
@@ -35,7 +36,7 @@ def run_agent(
     directory: Path,
     *,
     name: str | None,
-    resources: Mapping[str, Value],
+    declared: Declaration,
     attributes: Attributes,
     task_user: str | None,
 ) -> None:
@@ -46,7 +47,7 @@ def run_agent(
     with closing(WorkDir(directory)) as work_dir:
         if not (token or work_dir.credential()):
             raise BadInput("is not set; give it agent-token from the server's data directory", field="EVENHAND_TOKEN")
-        machine = discover(work_dir.path, resources, attributes)
+        machine = discover(work_dir.path, declared.totals, attributes)
         supervisor = Supervisor(work_dir.attempts, Launcher(work_dir, accounts, machine.gpus))
         registration = Registration(
             identity=work_dir.identity,
@@ -56,8 +57,12 @@ def run_agent(
             name=name,
             version=__version__,
             unix_account=accounts.own.name,
+            reserved={role: part.to_map() for role, part in declared.reserved.items()},
+            addresses=own_addresses(address),
         )
         logger.info("Offering %s", describe(machine.resources.countable()))
+        for role, part in declared.reserved.items():
+            logger.info("Of that, reserving %s for the role %s", describe(part.countable()), role)
         if not accounts.can_switch:
             logger.info("All tasks run as %s, which suits only people who trust each other", accounts.own.name)
         _supervise(supervisor, Link(address, token, registration, work_dir, supervisor))

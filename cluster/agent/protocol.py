@@ -16,10 +16,12 @@ MOST_BODY_BYTES = 8 * 1024**2
 MOST_LOG_BYTES = 64 * 1024**2  # of one attempt
 MOST_ATTEMPTS_A_MESSAGE = 500  # starts in one set of orders; entries in one report
 LONGEST_MESSAGE = 1000
+MOST_ADDRESSES = 16
 
 Id = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 _NO_NUL = r"^[^\x00]*$"
+_Ipv4 = Annotated[str, Meta(pattern=r"^((25[0-5]|(2[0-4]|1[0-9]|[1-9]?)[0-9])(\.(?!\Z)|\Z)){4}\Z")]
 
 
 class AttemptId(NamedTuple):
@@ -36,6 +38,7 @@ class Registration(Struct, frozen=True):
     version: Annotated[str, Meta(max_length=50, pattern=_NO_NUL)] = ""
     unix_account: Annotated[str, Meta(max_length=64, pattern=_NO_NUL)] = ""
     reserved: dict[str, dict[str, object]] = {}  # the parts of `resources` that are some role's
+    addresses: Annotated[tuple[_Ipv4, ...], Meta(max_length=MOST_ADDRESSES)] = ()
 
 
 class Welcome(Struct, frozen=True):
@@ -82,7 +85,8 @@ class Launch(Struct, frozen=True):
 
     framework: str
     agent: str
-    id: str
+    executor_id: str  # a task with no executor has its own id here, as in Mesos
+    task_id: str = ""
     program: str = ""  # where that is not the command's first word
     downloads: tuple[Download, ...] = ()
     executor: ExecutorTerms | None = None

@@ -1,16 +1,19 @@
 """Agents joining the cluster, for the first time or again."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 from uuid import UUID, uuid4
 
 from django.utils import timezone
 
 from allocation.errors import BadInput, quoted
+from allocation.resources import Resources
 from allocation.specs import AgentSpec
 from cluster import __version__
 from cluster.cycles.changes import change, configuration_change
 from cluster.cycles.wakeups import wake_agents
+from cluster.fleet.declarations import follow_declaration
+from cluster.fleet.machines import join_windows
 from cluster.fleet.models import Agent
 from cluster.tenancy import audit
 from cluster.tenancy.credentials import digest_of, new_secret
@@ -47,6 +50,8 @@ def register_agent(
     unix_account: str = "",
     simulated: bool = False,
     previous_digest: str = "",
+    reserved: Mapping[str, Resources] = {},
+    addresses: Sequence[str] = (),
 ) -> Registered:
     """The same `identity` is the same agent, whose former credential is good for no task from now on.
 
@@ -59,11 +64,12 @@ def register_agent(
         now = timezone.now()
         agent = _row_for(identity, spec.name, keep_name)
         before = _audited(agent) if agent.pk else None
+        known_as = (agent.name, agent.addresses) if agent.pk else None
         if agent.pk and agent.name != spec.name and not keep_name:
             with configuration_change():  # the books know reservations and windows by the agent's name
                 agent.name = spec.name
         agent.identity, agent.credential_digest = identity, digest_of(credential)
-        agent.previous_digest = previous_digest
+        agent.previous_digest, agent.addresses = previous_digest, list(addresses)
         agent.resources, agent.attributes = spec.resources.to_map(), dict(spec.attributes)
         agent.version, agent.unix_account, agent.simulated = version, unix_account, simulated
         agent.reachable, agent.last_seen_at, agent.revision = True, now, revision
@@ -71,6 +77,9 @@ def register_agent(
         agent.save()
         if before != (after := _audited(agent)):
             audit.record(audit.SYSTEM, "agent.register", agent, before=before, after=after)
+        follow_declaration(agent, reserved)
+        if known_as != (agent.name, agent.addresses):
+            join_windows(agent)
         wake_agents([agent.pk])  # so that a poll under the former credential ends
     return Registered(agent, credential)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from django.db.models import Q, QuerySet
 
 from allocation.attributes import parse_attributes
+from allocation.declaration import checked_reservations
 from allocation.errors import read_field
 from allocation.names import parse_agent_name
 from allocation.resources import parse_resources
@@ -15,8 +16,10 @@ from cluster.fleet.liveness import heartbeat_seconds, welcome_back
 from cluster.fleet.models import Agent
 from cluster.fleet.registration import NameInUse, credential_prefix, register_agent
 from cluster.gateway.wire import Refused
+from cluster.tenancy import audit
 from cluster.tenancy.credentials import digest_of
 from cluster.tenancy.installation import installation
+from cluster.tenancy.models import Door
 from cluster.tenancy.services import is_join_token
 
 
@@ -33,7 +36,8 @@ def identify(digest: str) -> Caller:
         if previous_digest:
             agent.update(previous_digest="")
         if not reachable:
-            welcome_back(id, pool)
+            with audit.through(Door.AGENT):
+                welcome_back(id, pool)
         return Caller(id, pool, digest)
     raise Refused(
         HTTPStatus.UNAUTHORIZED,
@@ -59,6 +63,7 @@ def check_may_register(secret: str) -> None:
         )
 
 
+@audit.through(Door.AGENT)
 def admit(secret: str, registration: Registration) -> Welcome:
     """A join token registers any agent, and a credential only its own."""
     is_own = _holder_of(secret).filter(identity=registration.identity).exists()
@@ -69,6 +74,8 @@ def admit(secret: str, registration: Registration) -> Welcome:
         read_field("resources", parse_resources, registration.resources),
         read_field("attributes", parse_attributes, registration.attributes),
     )
+    parts = {role: read_field("reserved", parse_resources, part) for role, part in registration.reserved.items()}
+    reserved = read_field("reserved", lambda _: checked_reservations(parts, spec.resources), parts)
     try:
         agent, credential = register_agent(
             spec,
@@ -77,6 +84,8 @@ def admit(secret: str, registration: Registration) -> Welcome:
             version=registration.version,
             unix_account=registration.unix_account,
             previous_digest=digest_of(secret) if is_own else "",
+            reserved=reserved,
+            addresses=registration.addresses,
         )
     except NameInUse as error:
         raise Refused(HTTPStatus.CONFLICT, str(error)) from None

@@ -1,5 +1,9 @@
+from contextlib import closing
+
 import pytest
 
+from cluster.agent.work_dir import WorkDir
+from tests.agent.harness import CLUSTER, Agent
 from tests.agent.steps import set_grace
 
 
@@ -10,3 +14,18 @@ def server(shared_server):
     yield shared_server
     for process in shared_server.site.processes:
         assert "Traceback" not in process.output
+
+
+@pytest.fixture
+def work_dir(site):
+    return site.cleanup.enter_context(closing(WorkDir(site.directory / "work")))
+
+
+@pytest.fixture
+def new_agent(site, work_dir):
+    return lambda cluster=CLUSTER: site.cleanup.enter_context(closing(Agent(work_dir, cluster)))
+
+
+@pytest.fixture
+def pids(site):
+    return site.directory / "pids"

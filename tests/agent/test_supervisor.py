@@ -2,76 +2,19 @@
 
 import os
 import signal
-import threading
 import time
-from contextlib import closing
 from uuid import uuid4
 
 import pytest
 
 from cluster.agent import launcher
-from cluster.agent.accounts import Accounts, own_account
-from cluster.agent.launcher import Launcher
 from cluster.agent.processes import ProcessTable
-from cluster.agent.protocol import MOST_LOG_BYTES, AttemptId, Orders, Receipt, Start, Stop, Work
+from cluster.agent.protocol import MOST_LOG_BYTES, Orders, Stop
 from cluster.agent.records import CUT_NOTICE, Record
-from cluster.agent.supervisor import Supervisor
-from cluster.agent.work_dir import WorkDir
+from tests.agent.harness import CLUSTER, FIRST, SECOND
 from tests.agent.steps import lines_in, living, pids_in, until_there_is
 from tests.support.servers import DEADLINE, wait_for
 from tests.support.skips import require_program
-
-CLUSTER = uuid4()
-FIRST, SECOND = AttemptId(1, 1), AttemptId(1, 2)
-
-
-class Agent:
-    def __init__(self, work_dir, cluster):
-        self.supervisor = Supervisor(work_dir.attempts, Launcher(work_dir, Accounts(own_account().name), []))
-        self.supervisor.belong_to(cluster)
-        self._running = True
-        self._thread = threading.Thread(target=self._watch)
-        self._thread.start()
-
-    def _watch(self):
-        while self._running:
-            self.supervisor.watch()
-
-    def close(self):
-        self._running = False
-        self.supervisor.interrupt()
-        self._thread.join()
-
-    def start(self, command, attempt=FIRST, gpus=(), **orders):
-        work = Work(1, 0, 1, command, {}, "", (Start(attempt, 0, gpus),))
-        self.supervisor.obey(Orders(start=(work,), **orders))
-
-    def result(self):
-        """The output and the end of the one attempt that it holds, which it goes on holding."""
-        output, deadline = bytearray(), time.monotonic() + DEADLINE
-        while time.monotonic() < deadline:
-            [news] = wait_for(lambda: self.supervisor.report().news, "news", every=0.005)
-            assert news.offset == len(output)
-            output += news.output
-            if news.end:
-                return bytes(output), news.end
-            self.supervisor.acknowledge(Receipt(stored=((news.attempt, len(output)),)))
-        raise AssertionError("it did not end")
-
-
-@pytest.fixture
-def work_dir(site):
-    return site.cleanup.enter_context(closing(WorkDir(site.directory / "work")))
-
-
-@pytest.fixture
-def new_agent(site, work_dir):
-    return lambda cluster=CLUSTER: site.cleanup.enter_context(closing(Agent(work_dir, cluster)))
-
-
-@pytest.fixture
-def pids(site):
-    return site.directory / "pids"
 
 
 def test_an_order_that_is_repeated_starts_nothing(new_agent, pids):

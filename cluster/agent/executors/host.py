@@ -53,7 +53,7 @@ class Host:
             raise CannotStart(f"the agent cannot listen for executors: {error}") from None
 
         def keep_facts(record: Record, account: Account) -> None:
-            Facts(launch.framework, launch.id, account.uid, port, terms).keep_in(record)
+            Facts(launch.framework, launch.executor_id, account.uid, port, terms).keep_in(record)
 
         try:
             attempt = Attempt(*spawn(Extras(_variables(terms, port), keep_facts)))

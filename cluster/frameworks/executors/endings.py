@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from cluster.batches import batches
 from cluster.cycles.services import current_policy
+from cluster.cycles.wakeups import wake_agents
 from cluster.fleet.ids import agent_id
 from cluster.frameworks.executors.programs import SHUTDOWN_SECONDS
 from cluster.frameworks.models import Executor, ExecutorMessage, ExecutorTask
@@ -26,9 +27,11 @@ def after_ending(job_ids: Iterable[int], revision: int, now: datetime) -> None:
             _end_tasks_of(executors, revision, now)
             _tell_of_failures(executors)
             ExecutorMessage.objects.filter(executor__in=executors).delete()
-        if hosts := set(ExecutorTask.objects.filter(pk__in=ids).values_list("executor", flat=True)):
-            _stop_broken_groups(ExecutorTask.objects.filter(pk__in=ids), revision, now)
-            _retire_if_idle(hosts, revision, now)
+        handed = ExecutorTask.objects.filter(pk__in=ids)
+        if hosts := dict(handed.values_list("executor", "job__launch__agent_number")):
+            _stop_broken_groups(handed, revision, now)
+            _retire_if_idle(set(hosts), revision, now)
+            wake_agents(hosts.values())  # an executor may have been waiting for one of these to start
 
 
 def _end_tasks_of(executors: list[int], revision: int, now: datetime) -> None:

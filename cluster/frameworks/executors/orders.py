@@ -45,6 +45,7 @@ class _Row(NamedTuple):
     ports: list[int]
     job__launch__framework__mesos_id: str
     job__launch__mesos_id: str
+    job__launch__executor_id: str
     job__launch__account: str
     job__launch__info: Json
     job__executor: int | None
@@ -109,13 +110,13 @@ def _rows(jobs: list[int]) -> dict[int, _Row]:
 
 
 def _work(agent_pk: int, attempt: AttemptId, row: _Row) -> Work:
-    id, gpus, terms = row.job__launch__mesos_id, row.gpus, None
+    executor_id, gpus, terms = row.job__launch__executor_id or row.job__launch__mesos_id, row.gpus, None
     if row.job__executor:
         executor = Executor.objects.select_related("framework").get(pk=row.job)
         info = ExecutorInfo.parse(executor.info)
         assert info.command is not None
         first_tasks = Task.objects.filter(job__handed__executor=executor, state=State.RUNNING)
-        id, command = executor.mesos_id, info.command
+        executor_id, command = executor.mesos_id, info.command
         gpus = sorted(set(gpus).union(*first_tasks.values_list("gpus", flat=True)))
         greeting = _greeting(executor.info, executor.framework, Agent.objects.get(pk=agent_pk))
         terms = ExecutorTerms(greeting, bool(executor.framework.info.get("checkpoint")), info.shutdown_grace_period)
@@ -125,7 +126,8 @@ def _work(agent_pk: int, attempt: AttemptId, row: _Row) -> Work:
     launch = Launch(
         framework=row.job__launch__framework__mesos_id,
         agent=agent_id(agent_pk),
-        id=id,
+        executor_id=executor_id,
+        task_id="" if terms else row.job__launch__mesos_id,
         program="" if command.shell or line_or_words[0] == command.value else command.value,
         downloads=tuple(uri.download() for uri in command.uris),
         executor=terms,
@@ -151,7 +153,8 @@ def _handing(attempt: AttemptId, row: _Row) -> Handing:
 
 def _messages(agent_pk: int, running: Mapping[int, AttemptId], heard: Mapping[int, int]) -> tuple[Message, ...]:
     waiting = ExecutorMessage.objects.filter(executor__agent=agent_pk).order_by("number")
-    arrived, due = [], []
+    arrived: list[int] = []
+    due: list[int] = []
     for id, executor, number in waiting.values_list("id", "executor", "number"):
         if executor in heard:
             (arrived if number <= heard[executor] else due).append(id)

@@ -1,0 +1,50 @@
+"""An agent's supervisor in the test's own process, with the test as its server."""
+
+import threading
+import time
+from uuid import uuid4
+
+from cluster.agent.accounts import Accounts, own_account
+from cluster.agent.gpus import Gpu
+from cluster.agent.launcher import Launcher
+from cluster.agent.protocol import AttemptId, Orders, Receipt, Start, Work
+from cluster.agent.supervisor import Supervisor
+from tests.support.servers import DEADLINE, wait_for
+
+CLUSTER = uuid4()
+FIRST, SECOND = AttemptId(1, 1), AttemptId(1, 2)
+GPUS = [Gpu("4"), Gpu("6")]
+
+
+class Agent:
+    def __init__(self, work_dir, cluster):
+        self.supervisor = Supervisor(work_dir.attempts, Launcher(work_dir, Accounts(own_account().name), GPUS))
+        self.supervisor.belong_to(cluster)
+        self._running = True
+        self._thread = threading.Thread(target=self._watch)
+        self._thread.start()
+
+    def _watch(self):
+        while self._running:
+            self.supervisor.watch()
+
+    def close(self):
+        self._running = False
+        self.supervisor.interrupt()
+        self._thread.join()
+
+    def start(self, command, attempt=FIRST, gpus=(), *, env=None, account="", launch=None, **orders):
+        work = Work(1, 0, 1, command, env or {}, account, (Start(attempt, 0, gpus),), launch)
+        self.supervisor.obey(Orders(start=(work,), **orders))
+
+    def result(self):
+        """The output and the end of the one attempt that it holds, which it goes on holding."""
+        output, deadline = bytearray(), time.monotonic() + DEADLINE
+        while time.monotonic() < deadline:
+            [news] = wait_for(lambda: self.supervisor.report().news, "news", every=0.005)
+            assert news.offset == len(output)
+            output += news.output
+            if news.end:
+                return bytes(output), news.end
+            self.supervisor.acknowledge(Receipt(stored=((news.attempt, len(output)),)))
+        raise AssertionError("it did not end")
