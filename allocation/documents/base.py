@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -62,11 +63,7 @@ class Document(BaseModel):
         names = cls.__pydantic_fields__
         if isinstance(written, dict) and written.keys() <= names.keys() and None not in written.values():
             return written
-        fields: dict[str, Any] = {}
-        for name, value in zip(cls.fields_meant(written), written.values(), strict=True):
-            if name in fields:
-                raise BadInput("is given twice", field=name)
-            fields[name] = value
+        fields = cls.respelt(written)
         return {name: value for name, value in fields.items() if value is not None or names[name].default is None}
 
     @classmethod
@@ -83,11 +80,41 @@ class Document(BaseModel):
         return [names[_letters(key)] for key in spelt]
 
     @classmethod
+    def respelt(cls, written: Mapping[str, Any]) -> dict[str, Any]:
+        """The values as they were written, under their fields' own names."""
+        fields: dict[str, Any] = {}
+        for name, value in zip(cls.fields_meant(written), written.values(), strict=True):
+            if name in fields:
+                raise BadInput("is given twice", field=name)
+            fields[name] = value
+        return fields
+
+    @classmethod
     def _advice_on(cls, unknown_key: str) -> str:
         name = unknown_key.lower()
         if "resources" in cls.model_fields and name in (CPUS, MEM, DISK, GPUS, PORTS):
             return f"; put it under 'resources', as in resources: {{{name}: 1}}"
         return suggestion(unknown_key, cls.model_fields)
+
+
+def refuse_repeats(section: str, names: Iterable[tuple[int, str]]) -> None:
+    seen = set()
+    for position, name in names:
+        if name in seen:
+            raise BadInput(f"{quoted(name)} is used twice", field=f"{section}[{position}].name")
+        seen.add(name)
+
+
+@contextmanager
+def placed(path: str) -> Iterator[None]:
+    """Makes each problem found in the block one of this part of a larger document. The error keeps its kind."""
+    try:
+        yield
+    except BadInput as error:
+        joined = ((f"{path}.{field}" if field[:1] not in ("", "[") else path + field) for field, _ in error.problems)
+        error.problems = tuple(Problem(field, each.message) for field, each in zip(joined, error.problems, strict=True))
+        error.args = ("; ".join(map(str, error.problems)),)
+        raise
 
 
 def _step(key: str) -> str:

@@ -1,14 +1,13 @@
 """The scenario document: a cluster and its history, for the simulator and the demo."""
 
 import math
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from allocation.amounts import GPUS, UNIT
-from allocation.documents.base import Document
+from allocation.documents.base import Document, refuse_repeats
 from allocation.documents.calendar import MOST_AGENTS, MaintenanceDocument, ReservationDocument
 from allocation.documents.fields import AgentAttributes, AgentName, AgentResources, Duration, Line, Whole
 from allocation.documents.jobs import JobDocument
@@ -119,9 +118,9 @@ class Scenario(Document):
             raise BadInput(f"a scenario has at most {MOST_AGENTS:,} agents", field="agents")
         if sum(group.count for job in self.jobs for group in job.all_groups) > MOST_TASKS:
             raise BadInput(f"a scenario has at most {MOST_TASKS:,} tasks", field="jobs")
-        _refuse_repeats("agents", ((at, name) for at, agent in enumerate(self.agents) for name in agent.names()))
-        _refuse_repeats("roles", enumerate(role.name for role in self.roles))
-        _refuse_repeats("jobs", enumerate(self.job_names))
+        refuse_repeats("agents", ((at, name) for at, agent in enumerate(self.agents) for name in agent.names()))
+        refuse_repeats("roles", enumerate(role.name for role in self.roles))
+        refuse_repeats("jobs", enumerate(self.job_names))
         for position, reservation in enumerate(self.reservations):
             if reservation.agent is not None:
                 self._require_agent(reservation.agent, f"reservations[{position}].agent")
@@ -150,11 +149,3 @@ class Scenario(Document):
         advice = f"; its count makes {numbered[0][0]!r} to {numbered[0][-1]!r}" if numbered else ""
         advice = advice or suggestion(name, self.agents_by_name)
         raise BadInput(f"there is no agent {quoted(name)}{advice}", field=field)
-
-
-def _refuse_repeats(section: str, names: Iterable[tuple[int, str]]) -> None:
-    seen = set()
-    for position, name in names:
-        if name in seen:
-            raise BadInput(f"{quoted(name)} is used twice", field=f"{section}[{position}].name")
-        seen.add(name)

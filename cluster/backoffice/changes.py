@@ -1,5 +1,6 @@
 """An audit entry's fields, in the units that people type."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -21,22 +22,30 @@ class Change(NamedTuple):
     before: str
     after: str
 
+    def __str__(self) -> str:
+        return f"{self.field}: {' → '.join(filter(None, (self.before, self.after)))}"
+
 
 def changes_in(entry: AuditEntry) -> list[Change]:
     before, after = entry.before or {}, entry.after or {}
     return [Change(name, _text(before, name), _text(after, name)) for name in before | after]
 
 
+def differences(before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> list[Change]:
+    """The fields that differ; or of something that was made or deleted, those that it had."""
+    old, new = before or {}, after or {}
+    if old and new:
+        names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+    else:
+        names = [name for name, value in (old or new).items() if value not in (None, "", {}, [])]
+    return [Change(name, _text(old, name), _text(new, name)) for name in names]
+
+
 def summary_of(entry: AuditEntry) -> str:
-    """What differs; or of something that was made or deleted, what it had."""
-    changes = changes_in(entry)
-    if entry.before and entry.after:
-        return "; ".join(f"{field}: {before} → {after}" for field, before, after in changes if before != after)
-    had = [(field, before or after) for field, before, after in changes]
-    return "; ".join(f"{field}: {text}" for field, text in had if text not in ("", "none"))
+    return "; ".join(map(str, differences(entry.before, entry.after)))
 
 
-def _text(fields: dict[str, Any], name: str) -> str:
+def _text(fields: Mapping[str, Any], name: str) -> str:
     if name not in fields:
         return ""
     value = fields[name]

@@ -28,6 +28,10 @@ def text_field(label: str, help_text: str = "", *, required: bool = False, **att
     return forms.CharField(label=label, help_text=help_text, required=required, widget=widget)
 
 
+def _as_sent(value: object) -> str:
+    return "on" if value is True else "" if value is None or value is False else str(value)
+
+
 class ServiceForm(forms.Form, Generic[M]):
     sections: ClassVar[tuple[Section, ...]]
 
@@ -46,6 +50,20 @@ class ServiceForm(forms.Form, Generic[M]):
     def save(self, by: User) -> object:
         """Raises `BadInput`."""
         raise NotImplementedError
+
+    def first_values(self) -> dict[str, str]:
+        """What a browser would send if nothing were typed."""
+        values = {name: field.prepare_value(self[name].initial) for name, field in self.fields.items()}
+        return {name: _as_sent(value) for name, value in values.items()}
+
+    def values_asked(self, asked: Mapping[str, str]) -> dict[str, str]:
+        """What to type for a link's query, which names the document's fields."""
+        ticks = {name for name in asked if isinstance(self.fields.get(name), forms.BooleanField)}
+        return {
+            name: _as_sent(text.lower() in ("true", "1", "on", "yes")) if name in ticks else text
+            for name, text in asked.items()
+            if name in self.fields
+        }
 
     def refuse(self, error: BadInput) -> None:
         for problem in error.problems:

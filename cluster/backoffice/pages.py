@@ -19,8 +19,10 @@ from unfold.admin import ModelAdmin
 
 from allocation.amounts import counted
 from allocation.errors import BadInput
+from cluster.backoffice.editing import Editing
 from cluster.backoffice.forms import ServiceForm
 from cluster.backoffice.wording import sentence
+from cluster.configuration.review import Review
 from cluster.tenancy.models import User
 
 M = TypeVar("M", bound=Model)
@@ -41,10 +43,18 @@ def for_each(rows: Iterable[M], service: Callable[..., object], request: HttpReq
     return act
 
 
+def _if_confirmed(request: HttpRequest, act: Callable[[], object]) -> bool:
+    if is_confirmed := bool(request.POST.get("post")):
+        with transaction.atomic():
+            act()
+    return is_confirmed
+
+
 class Pages(ModelAdmin, Generic[M]):
     """A list, and a page of facts for each row. The site lets only admins in, so nothing here asks who it is."""
 
     service_form: ClassVar[type[ServiceForm[Any]]]  # where rows may be added or changed
+    previews_changes = False  # for whatever bears on who gets what
     introduction = ""
     list_before_template = "admin/backoffice/introduction.html"  # type: ignore[assignment]
     list_per_page = 100
@@ -99,18 +109,25 @@ class Pages(ModelAdmin, Generic[M]):
 
     def form_page(self, request: HttpRequest, row: M | None) -> HttpResponse:
         """The form's service decides what is allowed, so the admin refuses exactly what REST does."""
-        form = self.service_form(request.POST if request.method == "POST" else None, row, request.GET.dict())
-        if form.is_valid():
-            try:
-                return self.after_saving(request, form.save(by=signed_in(request)))
-            except BadInput as error:
-                form.refuse(error)
+        posted = request.POST if request.method == "POST" else None
+        context: dict[str, Any]
+        if self.previews_changes:
+            editing = Editing(self.service_form, posted, row, request.GET.dict())
+            if editing.submit(signed_in(request)) or editing.changes_nothing:
+                return self.after_saving(request, editing.review.result)
+            context = {"form": editing.form, "editing": editing, "review": editing.review}
+        else:
+            context = {"form": (form := self.service_form(posted, row, request.GET.dict()))}
+            if form.is_valid():
+                try:
+                    return self.after_saving(request, form.save(by=signed_in(request)))
+                except BadInput as error:
+                    form.refuse(error)
         if row is None:
-            return self.page(request, "form", form=form)
+            return self.page(request, "form", **context)
         delete_url = self.has_delete_permission(request, row) and self.url(request, "delete", row.pk)
-        return self.page(
-            request, "form", row, form=form, warnings=self.warnings(row), facts=self.facts(row), delete_url=delete_url
-        )
+        context |= {"warnings": self.warnings(row), "facts": self.facts(row), "delete_url": delete_url}
+        return self.page(request, "form", row, **context)
 
     def after_saving(self, request: HttpRequest, saved: Any) -> HttpResponse:
         url = self.console_url(saved)
@@ -159,22 +176,22 @@ class Pages(ModelAdmin, Generic[M]):
         act: Callable[[], object],
         field: BoundField | None = None,
         harmless: bool = False,
+        previewed: bool = False,
     ) -> HttpResponse:
         """Shows what an action would do. Once that is confirmed, `act` changes all of the rows or none."""
         if not rows:
             messages.info(request, f"There was nothing left to {verb.lower()}.")
             return redirect(self.url(request, "changelist"))
         what = counted(len(rows), str(self.opts.verbose_name))
+        selection = [(name, value) for name in _SELECTION for value in request.POST.getlist(name)]
+        review = Review(request.POST, typed=[row.pk for row in rows]) if previewed else None
         refusals = []
-        if request.POST.get("post"):
-            try:
-                with transaction.atomic():
-                    act()
-            except BadInput as error:
-                refusals = [sentence(problem.message) for problem in error.problems]
-            else:
+        try:
+            if review.run(act) if review else _if_confirmed(request, act):
                 messages.success(request, f"{done} {what}.")
                 return redirect(self.url(request, "changelist"))
+        except BadInput as error:
+            refusals = [sentence(problem.message) for problem in error.problems]
         return self.page(
             request,
             "confirm",
@@ -184,7 +201,8 @@ class Pages(ModelAdmin, Generic[M]):
             more=max(0, len(rows) - MOST_LISTED),
             consequence=consequence,
             refusals=refusals,
-            selection=[(name, value) for name in _SELECTION for value in request.POST.getlist(name)],
+            selection=selection,
+            review=review,
             field=field,
             harmless=harmless,
         )
@@ -224,5 +242,11 @@ class EditablePages(Pages[M]):
     def _confirm_deleting(self, request: HttpRequest, rows: list[M]) -> HttpResponse:
         act = for_each(rows, self.delete, request)
         return self.confirm(
-            request, rows, verb="Delete", done="Deleted", consequence=self.deletion_consequence, act=act
+            request,
+            rows,
+            verb="Delete",
+            done="Deleted",
+            consequence=self.deletion_consequence,
+            act=act,
+            previewed=self.previews_changes,
         )

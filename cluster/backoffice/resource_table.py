@@ -14,6 +14,7 @@ from cluster.backoffice.forms import M, ServiceForm, text_field
 from cluster.backoffice.wording import sentence
 
 TABLE = "admin/backoffice/resource_table.html"
+OTHER = "other"
 USUAL = {CPUS: "CPUs", MEM: "Memory", GPUS: "GPUs", DISK: "Disk"}
 
 
@@ -39,7 +40,7 @@ class ResourceTable:
         self.suggestions = sorted({name for amounts in figures.values() for name in amounts} - USUAL.keys())
         others = sorted({name for amounts in saved.values() for name in amounts} - USUAL.keys())
         posted = sum(1 for _ in takewhile(lambda row: f"name_other{row}" in form.data, count()))
-        self.keys = [*USUAL, *(f"other{row}" for row in range(min(max(len(others) + 1, posted), MOST_NAMES)))]
+        self.keys = [*USUAL, *(f"{OTHER}{row}" for row in range(min(max(len(others) + 1, posted), MOST_NAMES)))]
         names = dict(zip(self.keys, [*USUAL, *others], strict=False))
         for key in self.keys:
             name = names.get(key, "")
@@ -96,6 +97,19 @@ class ResourceTable:
         filled = [key for key in self.keys if self.form[f"{column}_{key}"].value()]
         return f"{column}_{[*named, *filled, CPUS][0]}"
 
+    def values_asked(self, asked: Mapping[str, str]) -> dict[str, str]:
+        """`limit.gpus` is its cell. A resource that has no row takes the empty one."""
+        keys, values = {self._name_in(key): key for key in self.keys}, {}
+        for path, text in asked.items():
+            column, _, name = path.partition(".")
+            if column in self.columns and name:
+                if name not in keys and "" in keys:
+                    keys[name] = keys.pop("")
+                    values[f"name_{keys[name]}"] = name
+                if name in keys:
+                    values[f"{column}_{keys[name]}"] = text
+        return values
+
     def rows(self) -> Iterator[Row]:
         for key in self.keys:
             name = self._name_in(key)
@@ -115,3 +129,6 @@ class ResourceForm(ServiceForm[M]):
 
     def field_for(self, problem: Problem) -> str | None:
         return self.table.field_for(problem) or super().field_for(problem)
+
+    def values_asked(self, asked: Mapping[str, str]) -> dict[str, str]:
+        return super().values_asked(asked) | self.table.values_asked(asked)

@@ -51,7 +51,7 @@ UNFOLD = {
     "SITE_ICON": _icon,
     "SITE_FAVICONS": [{"rel": "icon", "href": _icon}],
     "COLORS": {"primary": dict(zip(_SHADES, _TEALS.split(), strict=True))},
-    "STYLES": [lambda _request: static("admin/evenhand.css")],
+    "STYLES": [lambda _request: static("admin/evenhand.css"), lambda _request: static("console/preview.css")],
     "SCRIPTS": [lambda _request: static("admin/evenhand.js")],
     "SIDEBAR": {"navigation": _NAVIGATION},
 }

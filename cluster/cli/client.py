@@ -43,6 +43,10 @@ class NotFound(BadInput):
     pass
 
 
+class Outdated(BadInput):
+    """What If-Match named is no longer the version that the server has."""
+
+
 def segment(name: object) -> str:
     """A user's text as one step of a path."""
     return quote(str(name), safe="", errors="replace")
@@ -68,6 +72,7 @@ class Client:
         kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
         self._connection = kind(parts.netloc, timeout=CONNECT_SECONDS)
         self._root = f"{parts.path}/api/"
+        self.version = ""  # the ETag of the last reply
 
     def get(self, path: str, **query: object) -> Any:
         return self.call("GET", path, query=query)
@@ -116,6 +121,7 @@ class Client:
             response = self._send(method, target, body, headers or {})
             if response.status >= HTTPStatus.MULTIPLE_CHOICES:
                 raise self._error_in(response)
+            self.version = response.getheader("ETag", "").removeprefix("W/").strip('"')
             while piece := response.read(PIECE_BYTES):
                 yield piece
             if response.length:
@@ -159,6 +165,8 @@ class Client:
             return Unreachable(f"the server at {self.address.url} answered {status}{detail}")
         if location := response.getheader("Location"):
             return BadInput(f"{self.address.url} redirects to {location}; give the final address", field="EVENHAND_URL")
+        if response.status == HTTPStatus.PRECONDITION_FAILED:
+            return Outdated("it has been changed since it was read")
         if not problems:
             return self._stranger(status)
         first, *more = problems
@@ -179,5 +187,6 @@ def _problems_in(content: bytes) -> list[Problem]:
     return [
         Problem("" if field == "detail" else field, str(message))
         for field, messages in (reply.items() if isinstance(reply, dict) else ())
+        if field != "earliest"  # the refusal's own message has it
         for message in (messages if isinstance(messages, list) else [messages])
     ]

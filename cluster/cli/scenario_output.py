@@ -1,4 +1,4 @@
-"""Writing a scenario so that a person can edit it: one agent, role or job a line."""
+"""Writing a scenario or a configuration so that a person can edit it: one agent, role or job a line."""
 
 import json
 from collections.abc import Mapping
@@ -22,15 +22,15 @@ always_json_option = click.option("--json", is_flag=True, expose_value=False, he
 
 def write_scenario(scenario: Mapping[str, Any], output: Path | None) -> None:
     if output is None or str(output) == "-":
-        click.echo(_as_json(scenario), nl=False)
+        click.echo(json_text(scenario), nl=False)
         return
-    write_text(output, _as_yaml(scenario) if output.suffix.lower() in (".yaml", ".yml") else _as_json(scenario))
+    write_text(output, yaml_text(scenario) if output.suffix.lower() in (".yaml", ".yml") else json_text(scenario))
     tell(f"Wrote {counted(len(scenario['agents']), 'agent')} and {counted(len(scenario['jobs']), 'job')} to {output}")
 
 
-def _as_json(scenario: Mapping[str, Any]) -> str:
+def json_text(document: Mapping[str, Any]) -> str:
     sections = []
-    for name, value in scenario.items():
+    for name, value in document.items():
         if value and isinstance(value, list):
             entries = ",\n".join(f"    {json.dumps(entry)}" for entry in value)
             sections.append(f'  "{name}": [\n{entries}\n  ]')
@@ -39,16 +39,20 @@ def _as_json(scenario: Mapping[str, Any]) -> str:
     return "{\n" + ",\n".join(sections) + "\n}\n"
 
 
-def _as_yaml(scenario: Mapping[str, Any]) -> str:
+def yaml_text(document: Mapping[str, Any], *, maps_in_lines: bool = False) -> str:
     import yaml
 
     def dumped(value: object, *, flow: bool | None) -> str:
         return yaml.dump(value, Dumper=yaml.CSafeDumper, sort_keys=False, default_flow_style=flow, width=-1)
 
     sections = []
-    for name, value in scenario.items():
+    for name, value in document.items():
         if value and isinstance(value, list):
             sections.append(f"{name}:\n" + "".join(f"- {dumped(entry, flow=True)}" for entry in value))
+        elif value and maps_in_lines:
+            sections.append(
+                f"{name}:\n" + "".join(f"  {dumped({key: value[key]}, flow=True)[1:-2]}\n" for key in value)
+            )
         else:
             sections.append(dumped({name: value}, flow=None if isinstance(value, dict) else False))
     return "".join(sections)

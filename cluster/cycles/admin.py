@@ -13,6 +13,7 @@ from cluster.cycles.models import PolicySettings
 @admin.register(PolicySettings)
 class PolicyPages(Pages[PolicySettings]):
     service_form = PolicyForm
+    previews_changes = True
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, str] | None = None) -> Any:
         """There is one policy, so its form stands in place of a list."""

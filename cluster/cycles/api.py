@@ -13,11 +13,13 @@ from allocation.documents.sharing import PolicyDocument
 from allocation.specs import Policy
 from allocation.standing import cluster_standing
 from cluster import __version__
+from cluster.configuration.versions import digest
 from cluster.cycles import services
-from cluster.cycles.models import DEFAULT_POOL, Pool
+from cluster.cycles.models import DEFAULT_POOL, PolicySettings, Pool
 from cluster.cycles.reader import current_books
 from cluster.planning.snapshot import snapshot
 from cluster.rest.openapi import changes_to
+from cluster.rest.preconditions import etag, if_match
 from cluster.rest.views import AmountsMap, Reply, Route
 from cluster.tenancy.models import Level
 from cluster.tenancy.permissions import require
@@ -76,18 +78,22 @@ class PolicyRoute(Route):
 
     def get(self, request: Request) -> Response:
         """The settings of the allocation rules."""
-        return Response(_policy_reply(services.current_policy()))
+        return _policy_response(services.current_policy())
 
     @extend_schema(request=changes_to(PolicyDocument))
     def patch(self, request: Request) -> Response:
         """Changes the settings that are given. For admins."""
-        return Response(_policy_reply(services.update_policy(self.written(PolicyDocument), by=self.user)))
+        written = self.written(PolicyDocument)
+        with if_match(request, PolicySettings.objects.get()):
+            policy = services.update_policy(written, by=self.user)
+        return _policy_response(policy)
 
 
-def _policy_reply(policy: Policy) -> PolicyReply:
+def _policy_response(policy: Policy) -> Response:
     with current_books() as books:
         totals = cluster_standing(books).totals
-    return PolicyReply(**asdict(policy), warnings=policy_warnings(policy, totals))
+    reply = PolicyReply(**asdict(policy), warnings=policy_warnings(policy, totals))
+    return Response(reply, headers=etag(digest(asdict(policy))))
 
 
 class SnapshotRoute(Route):

@@ -14,26 +14,41 @@ from cluster.cycles.services import current_policy, update_policy
 from cluster.tenancy.models import User
 
 
-def _duration_field(label: str, name: str, meaning: str) -> forms.CharField:
-    default = duration(getattr(Policy(), name))
-    return text_field(label, f"{meaning} In the API: {name}. Empty: {default}.", placeholder=default)
+def _setting(field: forms.Field, name: str, usual: str) -> forms.Field:
+    """The console shows the meaning and the default apart; the admin has one line of help."""
+    vars(field).update(meaning=field.help_text, usual=usual)
+    field.help_text = f"{field.help_text} In the API: {name}. Default: {usual}."
+    return field
+
+
+def _duration_field(label: str, name: str, meaning: str) -> forms.Field:
+    usual = duration(getattr(Policy(), name))
+    return _setting(text_field(label, meaning, placeholder=usual), name, usual)
 
 
 class PolicyForm(ServiceForm[PolicySettings]):
-    scarce = text_field(
-        "Scarce resources",
-        "Names, with commas between. Each is shared on its own, so that holding a GPU costs a role none of its CPUs.",
+    scarce = _setting(
+        text_field(
+            "Scarce resources",
+            "Names, with commas between. Each is shared apart, so that holding a GPU costs a role none of its CPUs.",
+        ),
+        "scarce",
+        ", ".join(Policy().scarce),
     )
     half_life = _duration_field(
         "Memory of past usage", "half_life", "Past usage counts toward a share, halving in this time; 0 turns that off."
     )
     min_runtime = _duration_field("Safe from eviction for", "min_runtime", "A task runs at least this long.")
     grace = _duration_field("Grace period", "grace", "The time from SIGTERM to SIGKILL.")
-    rebalance = forms.BooleanField(
-        label="Evict to even out shares",
-        required=False,
-        help_text="Otherwise a role below its fair share waits for tasks to end. In the API: rebalance.",
-        widget=UnfoldBooleanWidget,
+    rebalance = _setting(
+        forms.BooleanField(
+            label="Evict to even out shares",
+            required=False,
+            help_text="Otherwise a role below its fair share waits for tasks to end.",
+            widget=UnfoldBooleanWidget,
+        ),
+        "rebalance",
+        "off",
     )
     hold_after = _duration_field("Hold room after", "hold_after", "A job that has waited this long gets room kept.")
     drain_lead = _duration_field(

@@ -102,15 +102,15 @@ class AgentPages(Pages[Agent]):
 
     @admin.action(description="Drain")
     def drain(self, request: HttpRequest, agents: QuerySet[Agent]) -> HttpResponse:
-        work = _work_on([agent.name for agent in agents])
         return self.confirm(
             request,
             list(agents),
             verb="Drain",
             done="Drained",
-            consequence=f"Their tasks are stopped and wait again, and nothing starts until you resume them. {work}",
+            consequence="Their tasks are stopped and wait again, and nothing starts until you resume them.",
             act=lambda: services.drain(agents, request.POST.get("reason", ""), by=signed_in(request)),
             field=DrainForm(request.POST)["reason"],
+            previewed=True,
         )
 
     @admin.action(description="Resume")
@@ -121,6 +121,7 @@ class AgentPages(Pages[Agent]):
             verb="Resume",
             done="Resumed",
             harmless=True,
+            previewed=True,
             consequence="Their drains and open windows end now. Windows that are still to come stay.",
             act=lambda: services.resume(agents, by=signed_in(request)),
         )
@@ -143,6 +144,7 @@ Span = TypeVar("Span", Reservation, MaintenanceWindow)
 
 class SpanPages(EditablePages[Span]):
     ordering = ("-id",)
+    previews_changes = True
 
     @display(ordering="start")
     def starts(self, row: Span) -> str:

@@ -10,9 +10,11 @@ from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from allocation.errors import BadInput
+from cluster.configuration.versions import Stale, digest
 from cluster.fleet.services import BookingRefused
 from cluster.moments import iso
 from cluster.rest.authentication import HOW_TO_SIGN_IN
+from cluster.rest.preconditions import etag
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +25,8 @@ def reply_to(error: Exception, context: dict[str, Any]) -> Response | None:
         error = BadInput("the query has too many parameters")
     if isinstance(error, BadInput):
         return Response(_by_field(error), status=400)
+    if isinstance(error, Stale):
+        return Response({"detail": str(error), "current": error.current}, 412, headers=etag(digest(error.current)))
     if isinstance(error, OperationalError | InterfaceError):
         logger.error("The database did not answer: %s", error)
         return Response({"detail": "The database did not answer. Try again."}, 503, headers={"Retry-After": "1"})

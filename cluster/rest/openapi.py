@@ -27,7 +27,14 @@ _ERRORS = {
     "401": ("The token is missing or wrong.", _DETAIL),
     "403": ("The user's level or roles do not allow it.", _DETAIL),
     "404": ("There is no such thing.", _DETAIL),
+    "412": ("It has been changed since the version in If-Match. `current` is what it is now.", _DETAIL),
 }
+_CONDITIONAL = dict.fromkeys(("roles", "reservations", "maintenance", "policy"), ("PATCH", "DELETE")) | {
+    "configuration": ("POST",)
+}
+_IF_MATCH = OpenApiParameter(
+    "If-Match", str, "header", description="The ETag of a GET: change it only if it is still so."
+)
 
 
 class Schema(AutoSchema):
@@ -39,13 +46,18 @@ class Schema(AutoSchema):
 
     def get_override_parameters(self) -> list[Any]:
         kinds = {"id": OpenApiTypes.INT64, "name": OpenApiTypes.STR, "username": OpenApiTypes.STR}
-        return [OpenApiParameter(name, kind, "path") for name, kind in kinds.items() if f"{{{name}}}" in self.path]
+        named = [OpenApiParameter(name, kind, "path") for name, kind in kinds.items() if f"{{{name}}}" in self.path]
+        return [*named, _IF_MATCH] if self._takes_if_match() else named
+
+    def _takes_if_match(self) -> bool:
+        route = self.path.removeprefix("/api/").partition("/")[0]
+        return self.method in _CONDITIONAL.get(route, ())
 
     def _get_response_bodies(self, direction: Direction = "response") -> dict[str, Any]:
         errors = {
             status: {"description": description, "content": {"application/json": {"schema": schema}}}
             for status, (description, schema) in _ERRORS.items()
-            if status != "404" or "{" in self.path
+            if (status != "404" or "{" in self.path) and (status != "412" or self._takes_if_match())
         }
         return super()._get_response_bodies(direction) | errors
 

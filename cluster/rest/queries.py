@@ -38,6 +38,14 @@ def whole_number(request: Request, name: str, *, least: int = 0, most: int = LAR
     return int(text)
 
 
+def flag(request: Request, name: str) -> bool:
+    """`?prune` alone is true, since taking `?dry_run` for false would do harm."""
+    text = request.query_params.get(name, "false").strip().lower()
+    if text not in ("", "true", "1", "false", "0"):
+        raise BadInput(f"must be true or false, not {quoted(text)}", field=name)
+    return text not in ("false", "0")
+
+
 class Paging(LimitOffsetPagination):
     default_limit = DEFAULT_LIMIT
     max_limit = MOST_LIMIT

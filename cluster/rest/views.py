@@ -15,7 +15,10 @@ from rest_framework.views import APIView
 from rest_framework.viewsets import GenericViewSet
 
 from allocation.errors import quoted
+from cluster.configuration.stored import Setting
+from cluster.configuration.versions import version_of
 from cluster.lookups import no_such
+from cluster.rest.preconditions import IF_MATCH, etag, if_match
 from cluster.rest.queries import Filtering, Paging, refuse_unknown
 from cluster.rest.wire import OneForm, check_length
 from cluster.tenancy.models import User
@@ -76,6 +79,14 @@ class Rows(Route, GenericViewSet[M]):
         """In a number of queries that does not grow with the rows."""
         raise NotImplementedError
 
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if self.action in ("partial_update", "destroy") and IF_MATCH in request.headers:
+            row, method = self.get_object(), str(request.method).lower()
+            if isinstance(row, Setting):
+                _ = request.data  # read before the lock is taken
+                setattr(self, method, if_match(request, row)(getattr(self, method)))
+
     def check_query(self, request: Request) -> None:
         if self.action != "list":
             return refuse_unknown(request, self.query_parameters)
@@ -96,11 +107,15 @@ class Rows(Route, GenericViewSet[M]):
         return self.get_paginated_response(self.present(page or ()))
 
     def retrieve(self, request: Request, **_: str) -> Response:
-        return Response(self.present([self.get_object()])[0])
+        return self._one(self.get_object())
 
     def stored(self, row: M, status: int = 200) -> Response:
         """The reply to a change: the row as a GET would now give it."""
-        return Response(self.present([self.get_queryset().filter(pk=row.pk).first() or row])[0], status)
+        return self._one(self.get_queryset().filter(pk=row.pk).first() or row, status)
+
+    def _one(self, row: M, status: int = 200) -> Response:
+        headers = etag(version_of(row)) if isinstance(row, Setting) else None
+        return Response(self.present([row])[0], status, headers=headers)
 
 
 class NoSuchRoute(Route):

@@ -26,6 +26,7 @@ from cluster.tenancy.permissions import role_names
 @admin.register(Role)
 class RolePages(EditablePages[Role]):
     service_form = RoleForm
+    previews_changes = True
     introduction = "A role is a team, or a part of one. Siblings share by weight, within their guarantees and limits."
     deletion_consequence = "Members lose the role, and finished jobs keep its name. A role that is in use is refused."
     list_display = ("name", "shown_weight", "guarantee", "limit", "holds_now", "time_limits")
@@ -112,7 +113,7 @@ class UserPages(EditablePages[User]):
 @admin.register(Token)
 class TokenPages(Pages[Token]):
     introduction = "A token lets a program act as a user, or lets a machine join. It is shown once, when it is made."
-    list_display = ("purpose", "whose", "made", "expires")
+    list_display = ("purpose", "whose", "made", "last_used", "expires")
     list_filter = ("kind",)
     list_select_related = ("user",)
     search_fields = ("name", "user__username")
@@ -130,6 +131,10 @@ class TokenPages(Pages[Token]):
     @display(ordering="created_at")
     def made(self, token: Token) -> str:
         return local_moment(token.created_at)
+
+    @display(ordering="last_used_at")
+    def last_used(self, token: Token) -> str:
+        return local_moment(token.last_used_at, "never")
 
     @display(ordering="expires_at")
     def expires(self, token: Token) -> str:
@@ -171,8 +176,8 @@ class TokenPages(Pages[Token]):
 @admin.register(AuditEntry)
 class AuditPages(Pages[AuditEntry]):
     introduction = "Every change, whether it came from the admin, the console, the command or the API."
-    list_display = ("when", "actor", "action", "subject", "what_changed")
-    list_filter = ("action",)
+    list_display = ("when", "actor", "door", "action", "subject", "what_changed")
+    list_filter = ("action", "door")
     search_fields = ("actor", "action", "subject")
 
     @display(ordering="at")
@@ -187,6 +192,7 @@ class AuditPages(Pages[AuditEntry]):
         return {
             "When": f"{row.at:%Y-%m-%d %H:%M:%S %Z}",
             "Who": row.actor,
+            "Through": row.get_door_display(),
             "Action": row.action,
             "Subject": row.subject,
             "Fields": changes and render_to_string("admin/backoffice/changes.html", {"changes": changes}),

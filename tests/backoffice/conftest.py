@@ -3,6 +3,7 @@ import pytest
 from allocation.resources import parse_resources
 from allocation.specs import AgentSpec
 from cluster.fleet.registration import register_simulated_agents
+from tests.configuration.steps import hidden_fields
 
 
 class Admin:
@@ -17,13 +18,17 @@ class Admin:
         return reply.text
 
     def send(self, url, **typed):
-        form = self.client.get(url).context["form"]
-        shown = {field.name: field.value() for field in form}
+        return self.press(self.client.get(url), url, **typed)
+
+    def press(self, page, url, **typed):
+        shown = {field.name: field.value() for field in page.context["form"]} | hidden_fields(page)
         fields = {name: value for name, value in (shown | typed).items() if value is not None and value is not False}
         return self.client.post(url, fields, follow=True)
 
     def save(self, url, **typed):
         reply = self.send(url, **typed)
+        if 'id="preview"' in reply.text:
+            reply = self.press(reply, url)
         assert reply.redirect_chain, reply.context["form"].errors
         return reply
 
@@ -38,7 +43,11 @@ class Admin:
 
     def act(self, url, action, rows, *, confirmed=True, **fields):
         fields |= {"action": action, "_selected_action": [row.pk for row in rows]}
-        return self.client.post(url, fields | ({"post": "yes"} if confirmed else {}), follow=True)
+        asked = self.client.post(url, fields, follow=True)
+        return self.confirm(asked, url, **fields) if confirmed else asked
+
+    def confirm(self, page, url, **fields):
+        return self.client.post(url, hidden_fields(page) | fields | {"post": "yes"}, follow=True)
 
 
 @pytest.fixture

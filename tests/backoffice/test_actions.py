@@ -15,7 +15,8 @@ def states():
 def test_a_drain_first_names_the_jobs_that_it_would_stop(office, agents, admin):
     submit_job({"name": "survey", "command": "true", "resources": "licences:1", "count": 2}, by=admin)
     run_pool_cycle()
-    assert "2 tasks, of survey" in office.act(AGENTS, "drain", [agents["cpu-1"]], confirmed=False).text
+    asked = office.act(AGENTS, "drain", [agents["cpu-1"]], confirmed=False)
+    assert [(effect.name, effect.tasks) for effect in asked.context["review"].outlook.evictions] == [("survey", 2)]
     assert not MaintenanceWindow.objects.exists()
 
 
@@ -31,7 +32,7 @@ def test_agents_are_drained_and_resumed(office, agents):
 def test_an_action_on_all_matches_keeps_to_the_search(office, agents):
     asked = office.act(f"{AGENTS}?q=gpu", "drain", [agents["gpu-1"]], select_across="1", confirmed=False)
     assert "Drain 2 agents?" in asked.text
-    office.client.post(f"{AGENTS}?q=gpu", dict(asked.context["selection"], post="yes"))
+    office.confirm(asked, f"{AGENTS}?q=gpu")
     assert states() == {"cpu-1": "active", "gpu-1": "down", "gpu-2": "down"}
 
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import sign_in, watched_page
+from tests.support.browser import accessibility_findings, sign_in, watched_page
 from tests.support.servers import PASSWORD
 
 
@@ -21,6 +21,9 @@ def test_rows_are_added_for_other_resources(server, page):
     page.get_by_role("button", name="Add another resource").click()
     page.get_by_label("Other resource", exact=True).last.fill("licences")
     page.get_by_label("Limit: other resource").last.fill("3")
+    page.click("button[name=preview]")
+    expect(page.get_by_role("region", name="Preview")).to_contain_text("Add role cad")
+    assert accessibility_findings(page) == []
     page.click("button[name=_save]")
     page.get_by_text("Saved role cad.").wait_for()
     role = server.get("/api/roles/cad/")
@@ -35,10 +38,11 @@ def test_a_refused_booking_moves_to_the_earliest_start_with_one_click(server, pa
     page.get_by_label("Amount: CPUs").fill("2")
     page.fill("[name=start]", "2098-01-01T09:00")
     page.fill("[name=end]", "2098-01-01T11:00")
-    page.click("button[name=_save]")
+    page.click("button[name=preview]")
     expect(page.get_by_role("alert")).to_contain_text("the earliest start that fits is 2098-01-01 12:00:00 UTC")
     page.wait_for_load_state()
     page.get_by_role("button", name="Move it to the earliest start").click()
+    page.click("button[name=preview]")
     page.click("button[name=_save]")
     page.get_by_text("Saved reservation").wait_for()
     spans = [(row["start"], row["end"]) for row in server.get("/api/reservations/")["results"]]
@@ -54,6 +58,7 @@ def test_a_window_is_picked_by_name_and_timed_in_the_browsers_zone(server, brows
         page.get_by_role("button", name="cpu-1").click()
         page.get_by_text("4 agents:").wait_for()
         page.fill("[name=start]", "2099-01-01T09:00")
+        page.click("button[name=preview]")
         page.click("button[name=_continue]")
         page.get_by_text("Saved maintenance window").wait_for()
         page.wait_for_load_state()

@@ -85,6 +85,6 @@ class Roles(Rows[Role]):
         return self.stored(services.update_role(self.get_object(), self.written(RoleDocument), by=self.user))
 
     def destroy(self, request: Request, name: str) -> Response:
-        """Deletes a role that no other role, unfinished job or reservation uses. For admins."""
+        """Deletes a role that no other role, unfinished job, reservation or framework uses. For admins."""
         services.delete_role(self.get_object(), by=self.user)
         return Response(status=204)

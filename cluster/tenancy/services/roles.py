@@ -10,11 +10,11 @@ from allocation.errors import BadInput, quoted
 from allocation.names import DEFAULT_ROLE, is_within, lineage
 from allocation.quota_warnings import quota_warnings
 from allocation.specs import RoleSpec
-from allocation.standing import cluster_standing
 from cluster.cycles.changes import configuration_change
 from cluster.cycles.models import DEFAULT_POOL
 from cluster.cycles.reader import current_books
 from cluster.fleet.states import not_over
+from cluster.frameworks.models import Framework
 from cluster.lookups import afresh, named, some_of
 from cluster.tenancy import audit
 from cluster.tenancy.documents import amended
@@ -30,15 +30,25 @@ def create_role(written: object, *, by: User) -> Role:
     with configuration_change():
         if Role.objects.filter(name=document.name).exists():
             raise BadInput(f"the role {quoted(document.name)} exists already; change it instead", field="name")
-        parent = None
-        for name in lineage(document.name)[:-1]:
-            parent, made = Role.objects.get_or_create(name=name, defaults={"parent": parent})
-            if made:
-                audit.record(by, "role.create", parent, after=role_fields(parent))
-        role = Role(name=document.name, parent=parent)
+        above = document.name.rpartition("/")[0]
+        role = Role(name=document.name, parent=ensure_roles([above], by=by)[above] if above else None)
         _store(role, document)
         audit.record(by, "role.create", role, after=role_fields(role))
     return role
+
+
+def ensure_roles(names: Iterable[str], *, by: User | str) -> dict[str, Role]:
+    """These roles and their parents, made as needed. The caller has checked the names, and who may ask for them."""
+    wanted = list(dict.fromkeys(above for name in names for above in lineage(name)))
+    roles = Role.objects.in_bulk(wanted, field_name="name")
+    if missing := [name for name in wanted if name not in roles]:
+        with configuration_change():
+            for name in missing:
+                parent = roles.get(name.rpartition("/")[0])
+                roles[name], made = Role.objects.get_or_create(name=name, defaults={"parent": parent})
+                if made:
+                    audit.record(by, "role.create", name, after=role_fields(roles[name]))
+    return roles
 
 
 def update_role(role: Role, written: object, *, by: User) -> Role:
@@ -89,8 +99,7 @@ def role_fields(role: Role) -> dict[str, object]:
 def warnings_by_role() -> dict[str, list[str]]:
     """Quotas that cannot all be met today. They are accepted, since agents come and go."""
     with current_books() as books:
-        totals = cluster_standing(books).totals
-    return quota_warnings([_spec(role) for role in Role.objects.prefetch_related("quotas")], totals)
+        return quota_warnings(books.configuration.roles, books.layout.unpack(books.totals))
 
 
 def role_warnings(role: Role) -> list[str]:
@@ -121,9 +130,11 @@ def _store(role: Role, document: RoleDocument) -> None:
 
 def _uses(role: Role) -> list[str]:
     in_force = role.reservations.filter(not_over(timezone.now()))
+    frameworks = Framework.objects.filter(removed_at=None).values_list("name", "roles")
     uses: dict[str, list[object]] = {
         "the roles below it": list(role.children.values_list("name", flat=True)),
         "unfinished jobs": list(role.jobs.filter(state__in=UNFINISHED).order_by("id").values_list("id", flat=True)),
         "reservations": list(in_force.values_list("id", flat=True)),
+        "frameworks": [name for name, roles in frameworks if role.name in roles],
     }
     return [f"{kind} ({some_of(names)})" for kind, names in uses.items() if names]

@@ -1,0 +1,91 @@
+"""A proposal: changes to the configuration, as they would be sent to their own routes, and jobs to submit."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from django.db.models import Model, QuerySet
+
+from allocation.documents.base import placed
+from allocation.documents.configuration import ProposalDocument
+from allocation.documents.fields import parse_whole
+from allocation.documents.sharing import RoleDocument
+from allocation.errors import BadInput, read_field
+from allocation.names import parse_role_name
+from allocation.specs import JobSpec
+from cluster.cycles.services import update_policy
+from cluster.filtering import LARGEST_ID
+from cluster.fleet import services as fleet
+from cluster.fleet.models import MaintenanceWindow, Reservation
+from cluster.tenancy import services as tenancy
+from cluster.tenancy.models import Role, User
+from cluster.workloads.services import accept_jobs
+
+M = TypeVar("M", bound=Model)
+
+
+def carry_out(proposal: ProposalDocument, *, by: User) -> list[JobSpec]:
+    """Call it through `perform` or `rehearse`. Its jobs are checked and returned, but never submitted."""
+    reservations, windows = Reservation.objects.all(), MaintenanceWindow.objects.all()
+    for section, rows, delete in (
+        ("reservations", reservations, fleet.delete_reservation),
+        ("maintenance", windows, fleet.delete_window),
+    ):
+        _delete(section, rows, getattr(proposal.delete, section), delete, by)
+    if proposal.policy:
+        with placed("policy"):
+            update_policy(proposal.policy, by=by)
+    _set_roles(proposal.roles, by)
+    _set("maintenance", proposal.maintenance, windows, fleet.create_window, fleet.update_window, by)
+    _set("reservations", proposal.reservations, reservations, fleet.create_reservation, fleet.update_reservation, by)
+    with placed("delete.roles"):
+        doomed = tenancy.find_roles(proposal.delete.roles, field="")
+        for name in sorted(doomed, reverse=True):  # children first
+            tenancy.delete_role(doomed[name], by=by)
+    with placed("jobs"):
+        accepted = accept_jobs(proposal.jobs, by=by) if proposal.jobs else []
+    return [
+        replace(each.document.job_spec(0, by.username, 0, each.time_limit), name=each.document.name or "new")
+        for each in accepted
+    ]
+
+
+def _set_roles(entries: Sequence[Mapping[str, Any]], by: User) -> None:
+    for position, written in enumerate(entries):
+        with placed(f"roles[{position}]"):
+            name = RoleDocument.respelt(written).get("name")
+            role = name is not None and Role.objects.filter(name=read_field("name", parse_role_name, name)).first()
+            if role:
+                tenancy.update_role(role, written, by=by)
+            else:
+                tenancy.create_role(written, by=by)
+
+
+def _set(
+    section: str,
+    entries: Sequence[Mapping[str, Any]],
+    rows: QuerySet[Any],
+    create: Callable[..., object],
+    update: Callable[..., object],
+    by: User,
+) -> None:
+    for position, entry in enumerate(entries):
+        written = dict(entry)
+        with placed(f"{section}[{position}]"):
+            if (id := written.pop("id", None)) is None:
+                create(written, by=by)
+            else:
+                update(read_field("id", lambda id: _numbered(rows, parse_whole(id)), id), written, by=by)
+
+
+def _delete(section: str, rows: QuerySet[Any], ids: Sequence[int], delete: Callable[..., object], by: User) -> None:
+    with placed(f"delete.{section}"):
+        for id in dict.fromkeys(ids):
+            delete(_numbered(rows, id), by=by)
+
+
+def _numbered(rows: QuerySet[M], id: int) -> M:
+    row = rows.filter(pk=id).first() if 0 < id <= LARGEST_ID else None
+    if row is None:
+        raise BadInput(f"there is no {rows.model._meta.verbose_name} {id}")
+    return row
