@@ -18,9 +18,11 @@ from cluster.cycles.chores import Chore
 from cluster.demo import jobs
 from cluster.demo.agents import SimulatedAgents
 from cluster.demo.fleet import agent_cues
+from cluster.demo.framework import SimulatedFramework, Trade
 from cluster.demo.opening import open_show
 from cluster.demo.show import Cue, Show
-from cluster.tenancy.models import User
+from cluster.tenancy.models import Level, User
+from cluster.tenancy.services import create_user
 
 logger = logging.getLogger(__name__)
 
@@ -32,12 +34,15 @@ class Director:
         self._show = show
         self._agents = SimulatedAgents()
         owners = open_show(show)
+        self._frameworks = [SimulatedFramework(trade, _owner_of(trade)) for trade in show.frameworks]
         self._cues = heapq.merge(agent_cues(show), _job_cues(show, owners), *show.sequels, key=attrgetter("at"))
         self._next = next(self._cues, None)
 
     def take_turn(self, now: datetime) -> None:
         """Things end first, then arrive, as in the simulator."""
         self._agents.take_turn(now)
+        for framework in self._frameworks:
+            framework.take_turn(now)
         while self._next and self._show.began + self._next.at <= now.timestamp():
             cue, self._next = self._next, next(self._cues, None)
             try:
@@ -62,6 +67,11 @@ class Director:
             with chore.attempt():
                 self.take_turn(timezone.now())
         connection.close()
+
+
+def _owner_of(trade: Trade) -> User:
+    admin = User.objects.filter(level=Level.ADMIN).earliest("id")
+    return create_user({"username": f"{trade.name}-bot", "level": Level.MEMBER, "roles": [trade.role]}, by=admin)
 
 
 def _job_cues(show: Show, owners: dict[str, User]) -> Iterator[Cue]:

@@ -45,7 +45,7 @@ def busy_cluster(now: float) -> Show:
         "maintenance": windows,
         "jobs": past_jobs,
     }
-    return Show(Scenario.parse(scenario), began, PAST, sequels)
+    return Show(Scenario.parse(scenario), began, PAST, sequels, [teams.FRAMEWORK])
 
 
 def _jobs_of(habit: Habit) -> Iterator[dict[str, Any]]:

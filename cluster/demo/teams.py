@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from cluster.demo.framework import Trade
+
 MINUTE, HOUR = 60, 3600
 
 
@@ -25,6 +27,7 @@ ROLES = [
     {"name": "product/serving", "guarantee": "gpus:6"},
     {"name": "product/ranking", "guarantee": "gpus:8"},
     {"name": "data", "guarantee": "cpus:192", "limit": "cpus:384", "default_time_limit": "1h"},
+    {"name": "media", "limit": "cpus:64"},
     {"name": "students", "limit": "gpus:6;cpus:96", "max_time_limit": "4h"},
 ]
 
@@ -47,6 +50,8 @@ SERVICE = {
     "constraints": "gpu_model == L4",
     "preemptible": False,
 }
+
+FRAMEWORK = Trade("render-farm", "media", tasks=6)
 
 # It asks for more than its role's limit, so it waits until a visitor raises that.
 OVER_THE_LIMIT = {

@@ -38,7 +38,7 @@ def build(scale=1.0):
     """Through the real services and cycles, in an empty database. Returns the admin."""
     from cluster.cycles.models import DEFAULT_POOL
     from cluster.cycles.runner import Runner
-    from cluster.tenancy.services import ensure_admin
+    from cluster.tenancy.services import create_token, ensure_admin
 
     admin, chance, runner = ensure_admin(PASSWORD, ""), random.Random(1), Runner(DEFAULT_POOL)
     agents = _agents(round(10_000 * scale))
@@ -48,6 +48,8 @@ def build(scale=1.0):
     runner.cycle()
     _end_in_the_past(chance)
     _calendar(agents, teams, max(1, round(50 * scale)), admin)
+    create_token(admin, by=admin)
+    _framework(runner, teams[-1], round(1000 * scale), admin)
     _submit(round(100_000 * scale), teams, owners, admin, chance)
     runner.cycle()
     _history(max(2, round(SAMPLES_A_PERIOD * scale)))
@@ -149,6 +151,16 @@ def _calendar(agents, teams, count, admin):
         if number % 5 == 0:
             slot = {"role": teams[number], "agent": agents[-2 - number], "resources": "cpus:8"}
             create_reservation(slot, by=admin)
+
+
+def _framework(runner, role, tasks, admin):
+    from django.utils import timezone
+
+    from cluster.demo.framework import SimulatedFramework, Trade
+
+    framework = SimulatedFramework(Trade("crawler", role, tasks, "cpus:1;mem:1GiB", "sleep infinity"), admin)
+    runner.cycle()
+    framework.take_turn(timezone.now())
 
 
 def _history(samples_a_period):
