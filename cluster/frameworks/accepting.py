@@ -1,6 +1,6 @@
 """ACCEPT: using up offers, and running its operations in order. Call it inside `change()`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import groupby
 
@@ -15,6 +15,7 @@ from cluster.batches import batches
 from cluster.fleet.ids import agent_id
 from cluster.fleet.services import reserve_parcel, unreserve_parcel
 from cluster.frameworks import offers, operations
+from cluster.frameworks.counts import count_call
 from cluster.frameworks.executors.launching import ExecutorEnding, add_executor, hand_over, running_executor
 from cluster.frameworks.ids import offer_numbers
 from cluster.frameworks.launching import Launchable, Site, launch
@@ -75,7 +76,7 @@ def _fault_in(ids: Sequence[str], taken: Sequence[Offer], roles: dict[str, Role]
 
 def _drop(framework: Framework, asked: Sequence[Operation], fault: str, now: datetime) -> None:
     said = f"Task launched with invalid offers: {fault}"
-    answer_with(
+    _turn_down(
         framework,
         (
             master_status(framework, task.task_id, TaskState.DROPPED, "REASON_INVALID_OFFERS", said, now, task.agent_id)
@@ -86,6 +87,14 @@ def _drop(framework: Framework, asked: Sequence[Operation], fault: str, now: dat
     for operation in asked:
         if operation.id is not None:
             operations.report(framework, operation.id, OperationState.ERROR, None, now, message=fault)
+
+
+def _turn_down(framework: Framework, statuses: Iterable[Json]) -> None:
+    """These tasks are never stored, so they are counted here."""
+    answers = list(statuses)
+    for status in answers:
+        count_call(status["state"])
+    answer_with(framework, answers)
 
 
 class _Acceptance:
@@ -114,7 +123,7 @@ class _Acceptance:
     def finish(self) -> Parcel:
         """Returns what is left of the offers."""
         self._write()
-        answer_with(self._framework, self._errors)
+        _turn_down(self._framework, self._errors)
         if jobs := self._jobs:
             subject = jobs[0] if len(jobs) == 1 else f"{len(jobs):,} jobs, from {jobs[0].pk} to {jobs[-1].pk}"
             names = some_of([job.name for job in jobs])

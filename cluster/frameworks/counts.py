@@ -1,4 +1,4 @@
-"""How many calls of each type frameworks have made to this process since it started."""
+"""Since this process started: frameworks' calls by their type, and the tasks refused at launch by their state."""
 
 from collections import Counter
 from threading import Lock

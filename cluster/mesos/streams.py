@@ -27,12 +27,16 @@ def check_media(request: Request) -> None:
     """Mesos's checks of a v1 call's method and headers."""
     if request.scope["method"] != "POST":
         raise Refused(HTTPStatus.METHOD_NOT_ALLOWED, f"Expecting POST, not {request.scope['method']}")
-    sent = _media_type(request.header(b"content-type"))
+    check_media_types(request.header(b"content-type"), request.header(b"accept"))
+
+
+def check_media_types(content_type: str, accept: str) -> None:
+    sent = _media_type(content_type)
     if not sent:
         raise Refused(HTTPStatus.BAD_REQUEST, "Expecting 'Content-Type' to be present")
     if sent != "application/json":
         raise Refused(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Expecting 'Content-Type' of application/json")
-    accepted = {_media_type(entry) for entry in request.header(b"accept").split(",")}
+    accepted = {_media_type(entry) for entry in accept.split(",")}
     if accepted != {""} and not accepted & {"application/json", "application/*", "*/*"}:
         raise Refused(HTTPStatus.NOT_ACCEPTABLE, "Expecting 'Accept' to allow application/json")
 
