@@ -29,7 +29,7 @@ def content_security_policy(handle: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponseBase:
         response = handle(request)
         is_admin = request.path_info.startswith("/admin/")
-        response["Content-Security-Policy"] = ADMIN_POLICY if is_admin else CONTENT_SECURITY_POLICY
+        response.setdefault("Content-Security-Policy", ADMIN_POLICY if is_admin else CONTENT_SECURITY_POLICY)
         return response
 
     return middleware

@@ -25,6 +25,7 @@ SECRET_KEY = lazy(lambda: import_string("cluster.tenancy.installation.secret_key
 ALLOWED_HOSTS = environment.allowed_hosts()
 CSRF_TRUSTED_ORIGINS = environment.trusted_origins()
 REDIS_URL: str = environment.redis_url()
+ANONYMOUS_USER: str = environment.anonymous_user()
 AGENT_TIMEOUT: float = environment.agent_timeout()
 
 DATABASES = {"default": environment.database(DATA_DIR)}
@@ -33,6 +34,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = [
     "unfold.apps.BasicAppConfig",
     "cluster.backoffice.apps.BackofficeConfig",
+    "cluster.tenancy",  # first, so that its commands replace those of auth
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -45,7 +47,6 @@ INSTALLED_APPS = [
     "drf_spectacular",
     "drf_spectacular_sidecar",
     "cluster.cycles",
-    "cluster.tenancy",
     "cluster.fleet",
     "cluster.workloads",
     "cluster.frameworks",
@@ -56,7 +57,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "cluster.browsers.content_security_policy",
-    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "cluster.console.assets.StaticFiles",
     "cluster.browsers.refuse_borrowed_logins",
     "cluster.tenancy.doors.name_the_door",
     "django.contrib.sessions.middleware.SessionMiddleware",

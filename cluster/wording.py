@@ -14,6 +14,13 @@ def rough(seconds: float) -> str:
     return text.replace("d", "d ").replace("h", "h ").strip()
 
 
+def hours_text(hours: float) -> str:
+    """CPU-hours and the like: never 0 of something that was used."""
+    if 0 < hours < 0.01:
+        return "<0.01"
+    return f"{hours:,.{0 if hours >= 100 or not hours else 1 if hours >= 1 else 2}f}"
+
+
 def resources_text(resources: Mapping[str, Any]) -> str:
     """A map as REST gives it: `4 CPUs, 8 GiB of memory, ports 31000-32000`."""
     return ", ".join(_resource_text(name, resources[name]) for name in in_reading_order(resources))

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
+from uuid import UUID
 
 from django.db.models import Q
 from django.urls import reverse
 
-from allocation.amounts import describe
+from allocation.amounts import Amounts, describe
 from allocation.names import is_within
 from allocation.standing import holds
 from cluster.cycles.reader import current_books
@@ -31,6 +32,8 @@ class Entry:
     start: datetime | None
     end: datetime | None
     role: str | None = None
+    series: UUID | None = None
+    steps: tuple["Entry", ...] = ()  # of rolling maintenance, once `folded`
 
     @property
     def place(self) -> str:
@@ -42,9 +45,8 @@ class Entry:
         return {"window": "Until resumed", "reservation": "No end", "hold": "Until the job starts"}[self.kind]
 
     @property
-    def edit_url(self) -> str | None:
-        model = {"window": "maintenancewindow", "reservation": "reservation"}.get(self.kind)
-        return model and reverse(f"admin:fleet_{model}_change", args=[self.id])
+    def url(self) -> str:
+        return reverse("console:job" if self.kind == "hold" else f"console:{self.kind}", args=[self.id])
 
     def is_open(self, now: datetime) -> bool:
         return (self.start is None or self.start <= now) and (self.end is None or now < self.end)
@@ -61,9 +63,25 @@ def windows(since: datetime, agent: Agent | None = None) -> list[Entry]:
     links = MaintenanceWindow.agents.through.objects.filter(maintenancewindow__in=rows)
     agents = _grouped(links.values_list("maintenancewindow_id", "agent__name"))
     return [
-        Entry("window", row.pk, "Maintenance" if row.end else "Drain", row.reason, agents[row.pk], row.start, row.end)
-        for row in rows
+        Entry("window", id, "Maintenance" if end else "Drain", reason, agents[id], start, end, series=series)
+        for id, reason, start, end, series in rows.values_list("id", "reason", "start", "end", "series")
     ]
+
+
+def folded(found: Iterable[Entry], now: datetime) -> list[Entry]:
+    """The steps of rolling maintenance become one entry, which leads to the step that is open or next."""
+    groups: defaultdict[object, list[Entry]] = defaultdict(list)
+    for position, entry in enumerate(found):
+        groups[entry.series or position].append(entry)
+    return [steps[0] if len(steps) == 1 else _rolling(steps, now) for steps in groups.values()]
+
+
+def _rolling(steps: list[Entry], now: datetime) -> Entry:
+    current = next((step for step in steps if step.end is None or step.end > now), steps[-1])
+    agents = [name for step in steps for name in step.agents]
+    return replace(
+        current, title="Rolling maintenance", agents=agents, start=steps[0].start, end=steps[-1].end, steps=tuple(steps)
+    )
 
 
 def _reservations(since: datetime, agent: Agent | None, role: str | None) -> list[Entry]:
@@ -71,19 +89,15 @@ def _reservations(since: datetime, agent: Agent | None, role: str | None) -> lis
         not_over(since), Q(slots__agent=agent) if agent else Q(), within("role__name", role) if role else Q()
     )
     agents = _grouped(ReservedSlots.objects.filter(reservation__in=rows).values_list("reservation_id", "agent__name"))
+    columns = rows.values_list("id", "count", "amounts", "start", "end", "role__name")
     return [
-        Entry(
-            "reservation",
-            row.pk,
-            "Reservation",
-            f"{row.count:,} slots of {describe(row.amounts)}" if row.count > 1 else describe(row.amounts),
-            agents[row.pk],
-            row.start,
-            row.end,
-            row.role.name,
-        )
-        for row in rows.select_related("role")
+        Entry("reservation", id, "Reservation", slots_text(count, amounts), agents[id], start, end, role)
+        for id, count, amounts, start, end, role in columns
     ]
+
+
+def slots_text(count: int, amounts: Amounts) -> str:
+    return f"{count:,} slots of {describe(amounts)}" if count > 1 else describe(amounts)
 
 
 def _holds(agent: Agent | None, role: str | None) -> list[Entry]:

@@ -1,11 +1,12 @@
 """Filters on agents, reservations and maintenance windows."""
 
+import fnmatch
 from typing import Any
 
 from django import forms
 from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
-from django_filters import CharFilter, FilterSet
+from django_filters import CharFilter, FilterSet, UUIDFilter
 
 from allocation.attributes import AGENT
 from allocation.constraints import Constraint, parse_constraint
@@ -35,6 +36,14 @@ class _ConstraintFilter(CharFilter):
         return qs.filter(pk__in=[pk for pk, name, attributes in rows if value.holds(attributes | {AGENT: name})])
 
 
+class _PatternFilter(CharFilter):
+    def filter(self, qs: QuerySet[Agent], value: str) -> QuerySet[Agent]:
+        if not value:
+            return qs
+        ids = dict(qs.values_list("name", "pk"))
+        return qs.filter(pk__in=[ids[name] for name in ([value] if value in ids else fnmatch.filter(ids, value))])
+
+
 class _OverFilter(FlagFilter):
     def filter(self, qs: QuerySet[Model], value: bool | None) -> QuerySet[Model]:
         if value is None:
@@ -48,6 +57,7 @@ class AgentFilter(FilterSet):
 
     state = ChoicesFilter(choices=AgentState.choices, label="State")
     search = CharFilter("name", "icontains", label="Part of the name, in any case")
+    pattern = _PatternFilter(label="A pattern for the whole name, such as gpu-*", max_length=255)
     constraint = _ConstraintFilter(label="A constraint on attributes, such as gpu_model == A100")
     version = CharFilter()
     simulated = FlagFilter()
@@ -75,6 +85,7 @@ class ReservationFilter(FilterSet):
 
 class WindowFilter(FilterSet):
     agent = CharFilter("agents__name", label="Agent")
+    series = UUIDFilter(label="The steps of one rolling maintenance")
     ended = _OverFilter(label="Ended")
 
     class Meta:

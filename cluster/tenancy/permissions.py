@@ -75,12 +75,12 @@ def require_cancel(user: User, job: Owned) -> None:
 
 
 def may_see_private(user: User, job: Owned) -> bool:
-    """A job's logs, commands and environment, which may hold secrets."""
-    return may_operate(user) or job.owner_id == user.pk or is_member(user, job.role_name)
+    """A job's logs, commands and environment, which may hold secrets. Whoever leaves a role loses sight of them."""
+    return may_operate(user) or is_member(user, job.role_name)
 
 
 def require_see_private(user: User, job: Owned) -> None:
     if not may_see_private(user, job):
         raise PermissionDenied(
-            f"This job's output is for its owner, the members of {quoted(job.role_name)}, operators and admins."
+            f"This job's output is for the members of {quoted(job.role_name)}, operators and admins."
         )

@@ -18,6 +18,9 @@ def test_a_window_is_stored_in_utc_and_reaches_the_books(api):
         "start": "2131-03-01T08:00:00Z",
         "end": "2131-03-01T12:00:00Z",
         "reason": "<b>firmware</b>",
+        "machines": [],
+        "down": False,
+        "series": None,
     }
     with current_books() as books:
         (spec,) = books.configuration.windows

@@ -14,9 +14,9 @@ def client_with(token):
 def test_a_token_is_shown_once_and_stored_hashed(api, member):
     token = made(api, "tokens", user="member", name="laptop")
     secret = token.pop("token")
+    assert reply(api.get("/api/tokens/", {"user": "member"}))["results"] == [token]
     assert user_for_token(secret) == member
     assert not is_join_token(secret)
-    assert reply(api.get("/api/tokens/", {"user": "member"}))["results"] == [token]
     assert secret not in str(list(Token.objects.values())) + api.get("/api/audit/").text
 
 

@@ -8,7 +8,9 @@ from django.utils import timezone
 from allocation.documents.calendar import MaintenanceDocument
 from allocation.errors import BadInput
 from cluster.cycles.changes import configuration_change
+from cluster.fleet.machines import machine_fields, take_machines
 from cluster.fleet.models import Agent, MaintenanceWindow
+from cluster.fleet.services.agents import end_deactivation
 from cluster.fleet.states import not_over
 from cluster.lookups import afresh, named, some_of
 from cluster.moments import iso, time_at
@@ -73,16 +75,23 @@ def resume(agents: Iterable[Agent], *, by: User) -> None:
                 before = window_fields(window) | {"agents": names}
                 audit.record(by, "agent.resume", some_of(names), before=before, after=before | {"end": iso(now)})
                 _close_for(window, leaving, now)
+        end_deactivation(ids, by=by)
 
 
 def window_fields(window: MaintenanceWindow) -> dict[str, object]:
     """The window as its document. Prefetch `agents` when there are many."""
     return {
-        "agents": [agent.name for agent in window.agents.all()],
+        "agents": _names_in(window),
         "start": iso(window.start),
         "end": iso(window.end),
         "reason": window.reason,
-    }
+    } | machine_fields(window)
+
+
+def _names_in(window: MaintenanceWindow) -> list[str]:
+    if "agents" in getattr(window, "_prefetched_objects_cache", ()):
+        return [agent.name for agent in window.agents.all()]
+    return list(window.agents.values_list("name", flat=True))  # whole rows of thousands of agents take far longer
 
 
 def _close_for(window: MaintenanceWindow, leaving: Collection[Agent], now: datetime) -> None:
@@ -101,6 +110,7 @@ def _store(window: MaintenanceWindow, document: MaintenanceDocument) -> Maintena
     if window.end and window.end <= window.start:
         raise BadInput("must be after the start", field="end")
     window.reason = document.reason
+    joining = take_machines(window, document)
     window.save()
-    window.agents.set(agents.values())
+    window.agents.set({agent.pk for agent in agents.values()} | joining)
     return window

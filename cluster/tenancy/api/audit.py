@@ -7,7 +7,7 @@ from rest_framework.request import Request
 
 from cluster.rest.views import Reply, Rows
 from cluster.tenancy.filters import AuditFilter
-from cluster.tenancy.models import AuditEntry, Level
+from cluster.tenancy.models import AuditEntry, Door, Level
 from cluster.tenancy.permissions import require
 
 
@@ -15,6 +15,7 @@ class AuditReply(Reply):
     id: int
     at: datetime
     actor: str
+    door: Door
     action: str
     subject: str
     before: dict[str, object] | None

@@ -67,6 +67,8 @@ def delete_user(user: User, *, by: User) -> None:
         _keep_an_admin(user, field="")
         if user.jobs.exists():
             raise BadInput(f"{user} owns jobs, whose record must stay; set 'active' to false instead")
+        if user.frameworks.exists():
+            raise BadInput(f"{user} owns frameworks, whose record must stay; set 'active' to false instead")
         audit.record(by, "user.delete", user, before=user_fields(user))
         user.delete()
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from allocation.errors import BadInput
@@ -12,11 +12,37 @@ from cluster.lookups import afresh
 from cluster.moments import iso, time_at
 from cluster.tenancy import audit
 from cluster.tenancy.credentials import digest_of, new_secret
-from cluster.tenancy.documents import TokenChange, amended
+from cluster.tenancy.documents import TokenChange, TokenDocument, amended
 from cluster.tenancy.models import Level, Token, User
 from cluster.tenancy.permissions import may_administer, require
+from cluster.tenancy.services.people import find_user
 
 USE_NOTED_EVERY = timedelta(minutes=5)
+
+
+def tokens_kept_by(user: User) -> QuerySet[Token]:
+    return Token.objects.all() if may_administer(user) else Token.objects.filter(user=user)
+
+
+@transaction.atomic
+def issue_token(written: object, *, by: User, signed_in_with: Token | None = None) -> tuple[Token, str]:
+    """A token of either kind, from its document, and its secret."""
+    document = TokenDocument.parse(written)
+    expires_at = time_at(document.expires_at)
+    if signed_in_with and not may_administer(by):
+        # An expiry would mean nothing if a token could make another that outlives it.
+        expires_at = min(filter(None, [expires_at, signed_in_with.expires_at]), default=None)
+    if Token.Kind(document.kind) == Token.Kind.JOIN:
+        if document.user:
+            raise BadInput("a join token has no user", field="user")
+        secret = create_join_token(by=by, name=document.name, expires_at=expires_at)
+    else:
+        user = by
+        if document.user not in (None, by.username):
+            require(by, Level.ADMIN, "make tokens for others")  # before the reply can say who exists
+            user = find_user(str(document.user))
+        secret = create_token(user, by=by, name=document.name, expires_at=expires_at)
+    return Token.objects.select_related("user").get(digest=digest_of(secret)), secret
 
 
 def create_token(user: User, *, by: User, name: str = "", expires_at: datetime | None = None) -> str:

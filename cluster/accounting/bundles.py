@@ -1,0 +1,101 @@
+"""The database's part of a sum: runs, ended or still running, bundled where they are alike.
+
+It is one statement, so that a task which ends meanwhile is counted once. It adds up only times: multiplied by amounts,
+they would not fit in 64 bits.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db import connection
+
+from cluster.accounting.models import Run
+from cluster.accounting.questions import Question
+from cluster.accounting.runs import milliseconds
+from cluster.tenancy.models import User
+from cluster.workloads.models import Job, Task, TaskGroup
+
+_MILLISECONDS = {
+    "sqlite": "(strftime('%%s', substr({0}, 1, 19)) * 1000 + CAST(substr({0}, 21, 3) AS INTEGER))",
+    "postgresql": "CAST(floor(extract(epoch FROM {0}) * 1000) AS bigint)",
+}
+# Tasks that started together are counted before they are joined to their jobs, and their times converted.
+_STATEMENT = f"""
+    WITH together AS (
+        SELECT job_id, "group", started_at, requeued_at, count(*) AS tasks FROM {Task._meta.db_table}
+        WHERE state = 'running' AND started_at < %(until_at)s GROUP BY 1, 2, 3, 4
+    ), running AS MATERIALIZED (
+        SELECT job.role_name AS role, person.username AS owner, shape_id, tasks,
+            {{started}} AS started, {{queued}} AS queued
+        FROM together
+        JOIN {Job._meta.db_table} AS job ON job.id = together.job_id
+        JOIN {TaskGroup._meta.db_table} AS asked ON asked.job_id = job.id AND asked.position = together."group"
+        JOIN {User._meta.db_table} AS person ON person.id = job.owner_id
+    ), runs AS (
+        SELECT role, owner, shape_id, evicted, 1 AS tasks, started, ended, waited FROM {Run._meta.db_table}
+        WHERE ended >= %(since)s AND started < %(until)s
+        UNION ALL
+        SELECT role, owner, shape_id, FALSE, tasks, started, {{greatest}}(started, %(now)s),
+            {{greatest}}(started - queued, 0)
+        FROM running
+    )
+    SELECT {{role}}, {{owner}}, shape_id, evicted, {{first}}, {{last}}, CAST(sum(tasks) AS bigint),
+        CAST(sum(tasks * (started - %(since)s)) AS bigint), CAST(sum(tasks * (ended - %(since)s)) AS bigint),
+        CAST(sum(tasks * waited) AS bigint), max(waited)
+    FROM runs WHERE {{wanted}} GROUP BY 3, 5, 6, 4, 1, 2
+"""
+
+
+class Bundle(NamedTuple):
+    """Times are milliseconds, from the period's beginning. Its parts count from 0; -1 is before it."""
+
+    role: str
+    owner: str
+    shape: int
+    evicted: bool
+    first: int  # the part in which they started
+    last: int  # in which they ended, or that has the present
+    runs: int
+    started: int  # summed over the runs, as are the next two
+    ended: int
+    waited: int
+    longest_wait: int
+
+
+def bundles(question: Question, edges: Sequence[int], now: datetime) -> list[Bundle]:
+    as_milliseconds = _MILLISECONDS[connection.vendor].format
+    filters = {
+        "substr(role || '/', 1, length(%(role)s) + 1) = %(role)s || '/'": question.role,
+        "owner = %(owner)s": question.owner,
+    }
+    statement = _STATEMENT.format(
+        started=as_milliseconds("together.started_at"),
+        queued=as_milliseconds("coalesce(requeued_at, job.submitted_at)"),
+        greatest="max" if connection.vendor == "sqlite" else "greatest",
+        role="role" if question.by_role else "CAST('' AS text)",
+        owner="owner" if question.by_owner else "CAST('' AS text)",
+        first=_part_of("started", edges, -1, len(edges) - 1),
+        last=_part_of("ended", edges, -1, len(edges) - 1),
+        wanted=" AND ".join(["TRUE", *(condition for condition, asked in filters.items() if asked)]),
+    )
+    values = {
+        "since": edges[0],
+        "until": edges[-1],
+        "until_at": connection.ops.adapt_datetimefield_value(question.period.until),
+        "now": milliseconds(now),
+        "role": question.role,
+        "owner": question.owner,
+    }
+    with connection.cursor() as cursor:
+        cursor.execute(statement, values)
+        return list(map(Bundle._make, cursor.fetchall()))
+
+
+def _part_of(column: str, edges: Sequence[int], lowest: int, highest: int) -> str:
+    """A binary search, since days and months differ in length."""
+    if lowest == highest:
+        return str(lowest)
+    middle = (lowest + highest + 1) // 2
+    before, after = _part_of(column, edges, lowest, middle - 1), _part_of(column, edges, middle, highest)
+    return f"CASE WHEN {column} < {edges[middle]:d} THEN {before} ELSE {after} END"
