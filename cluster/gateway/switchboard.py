@@ -1,8 +1,7 @@
 """What one server keeps in memory about the agents that call it. All of it runs on the event loop."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,12 +14,10 @@ from cluster.agent.protocol import Holding, Orders
 from cluster.cycles import wakeups
 from cluster.fleet.liveness import heartbeat_seconds, record_heartbeats
 from cluster.gateway.admission import Caller, identify
-from cluster.gateway.database import Database
+from cluster.gateway.database import Database, repeat
 from cluster.gateway.lookout import Lookout
 from cluster.gateway.orders import NO_ORDERS, outlook_for
 from cluster.tenancy.credentials import digest_of
-
-logger = logging.getLogger(__name__)
 
 DATABASE_THREADS = 4
 LOOKOUT_SECONDS = 1.0
@@ -50,8 +47,8 @@ class Switchboard:
         self._lookout = Lookout()
         self._stop_listening = wakeups.AGENTS.listen(partial(self._from_any_thread, self._wake))
         self._chores = [
-            asyncio.create_task(_repeat(self._record_heartbeats, heartbeat_seconds() / 3)),
-            asyncio.create_task(_repeat(self._look_for_changes, LOOKOUT_SECONDS)),
+            asyncio.create_task(repeat("record agents' heartbeats", self._record_heartbeats, heartbeat_seconds() / 3)),
+            asyncio.create_task(repeat("look for agents' changes", self._look_for_changes, LOOKOUT_SECONDS)),
         ]
 
     async def close(self) -> None:
@@ -142,14 +139,3 @@ class Switchboard:
     async def _look_for_changes(self) -> None:
         if self._lines:
             self._wake(await self._housekeeping.run(self._lookout.changed_agents))
-
-
-async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
-    while True:
-        try:
-            await chore()
-        except DatabaseError as error:
-            logger.warning("The database did not answer the agent gateway: %s", error)
-        except Exception:
-            logger.exception("The agent gateway's housekeeping failed")
-        await asyncio.sleep(seconds)

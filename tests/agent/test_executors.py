@@ -205,6 +205,7 @@ def test_calls_are_refused_as_mesos_refuses_them(new_stage):
         update(uuid=None),
         update(uuid="AAAA"),
         update(executor_id={"value": "other"}),
+        update(container_status=json.loads('{"a":' * 50 + "1" + "}" * 50)),
         update(message="x" * 3_000_000),
         stage.request("POST", "/api/v1/executor", b"{\xff"),
         stage.request("POST", "/api/v1/executor", b"{}", {}),
@@ -221,12 +222,14 @@ def test_calls_are_refused_as_mesos_refuses_them(new_stage):
 def test_calls_are_read_loosely_and_their_connections_closed(stage):
     stage.launch(A)
     said = status("a", "TASK_RUNNING", healthy="true", timestamp="7", labels={"labels": {"key": "k"}}, data=None, odd=1)
+    uuid, said["uuid"] = said["uuid"], said["uuid"] + "\n"
     body = json.dumps({"type": "UPDATE", **IDS, "update": {"status": said}}).encode()
 
     answer = stage.request("POST", "/api/v1/executor/", iter([body[:9], body[9:]]))
 
     assert (answer.status, answer.getheader("Connection")) == (202, "close")
     [update] = stage.news(A).updates
+    assert update.status["uuid"] == uuid
     assert [update.status[name] for name in ("healthy", "timestamp", "labels")] == [True, 7, {"labels": [{"key": "k"}]}]
 
 
@@ -353,6 +356,15 @@ def test_one_that_recovers_keeps_its_tasks_and_is_never_sent_one_twice(new_stage
     finished = stage.update("a", "TASK_FINISHED")
     assert [update.status for update in stage.news(A).updates] == [running, finished]
     assert stage.end_of(B).message == "It did not reach its executor."
+
+
+def test_the_next_agent_finishes_a_shutdown(new_stage):
+    stage = new_stage(recovers=True, shutdown_seconds=1.0).subscribe()
+    stage.order(stop=(Stop(EXECUTOR, kill_at=1, seconds_left=600),))
+
+    stage.restart_agent()
+
+    assert stage.end_of(EXECUTOR).exit_code == 128 + signal.SIGKILL
 
 
 def test_a_journal_that_was_cut_short_loses_only_what_was_never_acknowledged(new_stage, work_dir):

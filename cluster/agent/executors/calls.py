@@ -1,7 +1,7 @@
 """What an executor says, read as loosely as Mesos reads it."""
 
 import base64
-import binascii
+import re
 from http import HTTPStatus
 from typing import Any, Literal
 
@@ -10,6 +10,7 @@ from msgspec import Struct
 
 MOST_RELAYED_BYTES = 2 * 1024**2  # of one update or message
 UUID_BYTES = 16
+DEEPEST = 16
 
 State = Literal[
     "TASK_STARTING",
@@ -68,7 +69,11 @@ class Status(Struct, omit_defaults=True):
             raise ValueError(f"uuid must be {UUID_BYTES} bytes")
         if self.timestamp is not None and not 0 <= self.timestamp < 2**53:
             raise ValueError("timestamp must be in seconds since 1970")
-        decoded(self.data or "")
+        if not all(_is_shallow(part, DEEPEST) for part in (self.check_status, self.container_status)):
+            raise ValueError(f"a status is nested at most {DEEPEST} deep")
+        self.uuid, self.data = encoded(decoded(self.uuid)), self.data and encoded(decoded(self.data))
+        if not re.fullmatch(r"REASON_[A-Z_]{1,60}", self.reason or ""):
+            self.reason = None
 
 
 class Update(Struct):
@@ -118,8 +123,17 @@ def listed(one_or_many: Any) -> list[Any]:
     return one_or_many if isinstance(one_or_many, list) else [one_or_many] if one_or_many else []
 
 
+def _is_shallow(value: object, levels: int) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return all(levels > 0 and _is_shallow(item, levels - 1) for item in items)
+
+
+def encoded(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
 def decoded(text: str) -> bytes:
     try:
         return base64.b64decode(text)
-    except binascii.Error:
+    except ValueError:
         raise ValueError("bytes must be written in base64") from None

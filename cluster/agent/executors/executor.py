@@ -1,6 +1,5 @@
 """One executor: its process, its subscription, and the tasks and messages that pass through it."""
 
-import base64
 import logging
 import math
 import time
@@ -14,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from cluster.agent.attempt import Attempt
-from cluster.agent.executors.calls import ONGOING, Refused, Status
+from cluster.agent.executors.calls import ONGOING, Refused, Status, encoded
 from cluster.agent.executors.handed import HandedTask
 from cluster.agent.executors.stream import Event, Stream
 from cluster.agent.protocol import AttemptId, End, ExecutorTerms, Message, Stop
@@ -87,7 +86,7 @@ class Executor:
         self._last_said = 0
         self._stream: Stream | None = None
         self._absent_since = math.inf
-        self._is_dismissed = attempt.record.was_told_to_stop()
+        self._is_dismissed = False
 
     def hand_over(self, infos: Mapping[AttemptId, dict[str, Any]], *, as_group: bool) -> None:
         """All of it or, with `OSError`, none."""
@@ -257,7 +256,7 @@ class Executor:
         if self._stream and self._stream.is_open:
             for message in self.inbox.take_through(math.inf):
                 if not self._stream.is_backed_up():
-                    self._send({"type": "MESSAGE", "message": {"data": base64.b64encode(message.data).decode()}})
+                    self._send({"type": "MESSAGE", "message": {"data": encoded(message.data)}})
 
     def _is_listening(self) -> bool:
         return self._stream is not None and self._stream.is_open

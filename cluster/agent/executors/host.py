@@ -69,7 +69,8 @@ class Host:
         except (OSError, ValueError):  # garbled by a power cut; the server ends its tasks along with it
             attempt.kill_in(0)
             return
-        if not (executor.facts.terms.recovers and self._can_listen_on(executor.facts.port)):
+        may_go_on = executor.facts.terms.recovers and not attempt.record.was_told_to_stop()
+        if not (may_go_on and self._can_listen_on(executor.facts.port)):
             executor.end_for(
                 "The executor did not outlive a restart of its agent.", "REASON_AGENT_RESTARTED", lost=True
             )

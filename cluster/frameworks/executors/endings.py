@@ -74,11 +74,15 @@ def _stop_broken_groups(ended: QuerySet[ExecutorTask], revision: int, now: datet
 def _retire_if_idle(executors: set[int], revision: int, now: datetime) -> None:
     """A custom executor outlives its tasks, unless they all ended before it had any."""
     tasks = ExecutorTask.objects.filter(executor=OuterRef("pk"))
-    idle = Executor.objects.live().filter(~Exists(tasks.filter(job__state__in=UNFINISHED)), pk__in=executors)
+    # Asked first, and by itself: the other question reads all the tasks that a long-lived executor has had.
+    unused = Executor.objects.filter(~Exists(tasks.filter(last_heard__gt=0)), pk__in=executors)
+    if not (ids := list(unused.values_list("pk", flat=True))):
+        return
+    idle = Executor.objects.live().filter(~Exists(tasks.filter(job__state__in=UNFINISHED)), pk__in=ids)
     done = Task.objects.filter(job__executor__in=idle.filter(is_default=True), state=State.RUNNING)
     end_attempts([Ending(id, attempt, exit_code=0) for id, attempt in done.values_list("id", "attempt")], revision, now)
-    unused = idle.filter(~Exists(tasks.filter(last_heard__gt=0)), job__cancelled_at=None).values_list("pk", flat=True)
-    cancel_jobs(list(unused), SHUTDOWN_SECONDS, revision, now, "Its tasks ended before it had taken up any.")
+    needless = list(idle.filter(job__cancelled_at=None).values_list("pk", flat=True))
+    cancel_jobs(needless, SHUTDOWN_SECONDS, revision, now, "Its tasks ended before it had taken up any.")
 
 
 def _stop(tasks: QuerySet[Task], message: str, revision: int, now: datetime) -> None:

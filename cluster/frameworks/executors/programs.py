@@ -93,12 +93,18 @@ class _Environment(Message):
 
 
 class CommandInfo(Message):
-    value: Text = Field(min_length=1)
+    value: Text
     shell: bool = True
     arguments: Many[Text] = ()
     user: Text | None = None
     uris: Many[Uri] = Field((), max_length=MOST_URIS)
     environment: _Environment = Field(default_factory=_Environment)
+
+    @model_validator(mode="after")
+    def _says_what_to_run(self) -> Self:
+        if not self.value:
+            raise BadInput("cannot be empty", field="value")
+        return self
 
     @property
     def words(self) -> str | list[str]:
