@@ -75,7 +75,7 @@ def apply_document(
         except Outdated:
             now = send(dry_run=True, seen=None)
             if not as_json:
-                _print_difference(now)
+                print_difference(now)
             raise BadInput(
                 f"the configuration has changed since version {seen}, so nothing was applied; "
                 f"to apply the file to it as it is now, give --if-version {now['version']}"
@@ -87,14 +87,14 @@ def apply_document(
         trial = send(dry_run=True, seen=seen)
         seen = trial["version"]
         if shown := _loses_something(trial, client.get("me/")["username"]):
-            _print_difference(trial)
+            print_difference(trial)
             click.confirm("Apply this?", abort=True)
     reply = send(dry_run=dry_run, seen=seen)
     if as_json:
         print_json(reply)
         return reply
     if not shown:
-        _print_difference(reply)
+        print_difference(reply)
     say(_conclusion(reply))
     return reply
 
@@ -114,7 +114,7 @@ def _loses_something(reply: Reply, me: str) -> bool:
     return any(each["action"] == "delete" or each["last_changed_by"] not in (None, me) for each in reply["changes"])
 
 
-def _print_difference(reply: Reply) -> None:
+def print_difference(reply: Reply) -> None:
     for change in reply["changes"]:
         by = change["last_changed_by"]
         author = f"  (last changed by {by}, {age_text(change['last_changed_at'])})" if by else ""

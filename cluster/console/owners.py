@@ -1,12 +1,15 @@
 """Who holds what within a role: its people and its frameworks, who take turns in it by their shares."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from allocation.books import Books
 from allocation.books.work import KEPT
+from allocation.shares import measure_for, share
 from allocation.vectors import Vector
+from cluster.console.usage import Measure
 from cluster.frameworks.models import Framework
 
 
@@ -14,7 +17,7 @@ class OwnerUse(NamedTuple):
     name: str  # a username, or a framework's id
     is_framework: bool
     allocated: dict[str, int]
-    share: float  # the largest, of any resource, of what the role holds
+    shares: list[tuple[float, float]]  # by measure: of the cluster, and of the role's share
     running: int
     waiting: int
     framework: Framework | None = None
@@ -23,10 +26,11 @@ class OwnerUse(NamedTuple):
 @dataclass
 class _Tally:
     held: Vector = 0
-    tasks: Counter[str] = field(default_factory=Counter)
+    running: int = 0
+    waiting: int = 0
 
 
-def owner_uses(books: Books, role_name: str) -> list[OwnerUse]:
+def owner_uses(books: Books, role_name: str, measures: Sequence[Measure]) -> list[OwnerUse]:
     """In the role's whole subtree, the largest first."""
     role = books.roles.by_name[role_name]
     kept = Counter(run.group for run in books.claims if run.state is KEPT)
@@ -37,15 +41,16 @@ def owner_uses(books: Books, role_name: str) -> list[OwnerUse]:
         for group in job.groups:
             running = len(group.runs) - kept[group]
             tally.held += group.shape.need * running
-            tally.tasks["running"] += running
-            tally.tasks["waiting"] += len(group.waiting) + kept[group]
-    whole = books.layout.unpack(sum(tally.held for tally in tallies.values()))
+            tally.running += running
+            tally.waiting += len(group.waiting) + kept[group]
+    ways = [measure_for(books, measure.resource) for measure in measures]
+    whole = sum(tally.held for tally in tallies.values())
     uses = []
     for (name, is_framework), tally in tallies.items():
+        shares = [(own := share(tally.held, way), own and own / share(whole, way)) for way in ways]
         held = books.layout.unpack(tally.held)
-        part = max((amount / whole[resource] for resource, amount in held.items() if amount), default=0)
-        uses.append(OwnerUse(name, is_framework, held, part, tally.tasks["running"], tally.tasks["waiting"]))
-    return sorted(uses, key=lambda use: (-use.share, -use.waiting, use.name))
+        uses.append(OwnerUse(name, is_framework, held, shares, tally.running, tally.waiting))
+    return sorted(uses, key=lambda use: (-max(part for _, part in use.shares), -use.waiting, use.name))
 
 
 def with_frameworks(uses: list[OwnerUse]) -> list[OwnerUse]:

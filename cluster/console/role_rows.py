@@ -1,6 +1,5 @@
 """Roles as rows: for each measure, one bar of use against the guarantee and the limit."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,22 +8,21 @@ from cluster.console.lending import Balance, Remark, balances, remarks_on
 from cluster.console.usage import Measure, RoleUse, warnings_of
 from cluster.console.wording import percent
 
-FURTHEST_LIMIT = 4  # times the largest use or guarantee; one further off would squash the bar
+HEADROOM = 1.25
 
 
 class Bar(NamedTuple):
-    """Amounts of one resource. `scale` is the fraction of the cluster that the bar's whole length stands for."""
+    """Amounts of one resource. Each bar has its own scale, so that a small role's is as readable as a large one's."""
 
     resource: str
     held: int
     guarantee: int | None
     limit: int | None
     total: int
-    scale: float = 1
 
     @property
     def share(self) -> float:
-        return self._part(self.held)
+        return min(self.held / self.total, 1) if self.total else 0
 
     @property
     def within(self) -> str:
@@ -38,8 +36,7 @@ class Bar(NamedTuple):
     @property
     def marks(self) -> list[tuple[str, str]]:
         bounds = {"limit": self.limit, "guarantee": self.guarantee}
-        shown = {name: at for name, at in bounds.items() if at is not None and self.total}
-        return [(name, self._length(at)) for name, at in shown.items() if self._part(at) <= self.scale]
+        return [(name, self._length(at)) for name, at in bounds.items() if at is not None]
 
     @property
     def description(self) -> str:
@@ -48,11 +45,12 @@ class Bar(NamedTuple):
         parts = (f"{name} {describe_amount(self.resource, at)}" for name, at in bounds.items() if at is not None)
         return "; ".join([held, *parts])
 
-    def _part(self, amount: int) -> float:
-        return min(amount / self.total, 1) if self.total else 0
-
     def _length(self, amount: int) -> str:
-        return f"{self._part(amount) / self.scale:.2%}"
+        if self.limit is not None:
+            end: float = max(self.limit, self.held)
+        else:
+            end = max(self.guarantee, self.held) * HEADROOM if self.guarantee else max(self.total, self.held)
+        return f"{amount / (end or 1):.2%}"
 
 
 class RoleRow(NamedTuple):
@@ -73,37 +71,16 @@ def bar_of(use: RoleUse, resource: str) -> Bar:
     return Bar(resource, held, spec.guarantee.get(resource), spec.limit.get(resource), use.totals.get(resource, 0))
 
 
-def scale_for(bars: Sequence[Bar]) -> float:
-    present = [bar for bar in bars if bar.total]
-    largest = max((max(bar.held, bar.guarantee or 0) / bar.total for bar in present), default=0)
-    limits = (bar.limit / bar.total for bar in present if bar.limit is not None)
-    near = [limit for limit in limits if limit <= largest * FURTHEST_LIMIT or not largest]
-    return min(max([largest, *near]), 1) or 1
-
-
 class RoleTable:
     def __init__(self, uses: Mapping[str, RoleUse], measures: Sequence[Measure]) -> None:
         self.uses, self.measures = uses, measures
         self.balances, self.warnings = balances(uses), warnings_of(uses)
 
-    def rows(self, shown: Iterable[RoleUse], *, is_tree: bool) -> list[RoleRow]:
-        """In a tree the bars of siblings are to one scale, since it is they who compete. Else all of them are."""
+    def rows(self, shown: Iterable[RoleUse]) -> list[RoleRow]:
+        return [self._row(use) for use in shown]
 
-        def family(use: RoleUse) -> str:
-            return use.name.rpartition("/")[0] if is_tree else ""
-
-        bars: defaultdict[tuple[str, Measure], list[Bar]] = defaultdict(list)
-        for use in self.uses.values():
-            for measure in self.measures:
-                bars[family(use), measure].append(self._bar(use, measure))
-        scales = {key: scale_for(its) for key, its in bars.items()}
-        return [self._row(use, [scales[family(use), measure] for measure in self.measures]) for use in shown]
-
-    def _row(self, use: RoleUse, scales: Sequence[float]) -> RoleRow:
-        bars = [
-            (measure, self._bar(use, measure)._replace(scale=scale))
-            for measure, scale in zip(self.measures, scales, strict=True)
-        ]
+    def _row(self, use: RoleUse) -> RoleRow:
+        bars = [(measure, self._bar(use, measure)) for measure in self.measures]
         drawn = {bar.resource for _, bar in bars}
         others = [
             f"{word} {', '.join(describe_amount(name, amounts[name]) for name in names)}"

@@ -23,7 +23,8 @@ class Admin:
     def press(self, page, url, **typed):
         shown = {field.name: field.value() for field in page.context["form"]} | hidden_fields(page)
         fields = {name: value for name, value in (shown | typed).items() if value is not None and value is not False}
-        return self.client.post(url, fields, follow=True)
+        ticked = {name: "on" for name, value in fields.items() if value is True}
+        return self.client.post(url, fields | ticked, follow=True)
 
     def save(self, url, **typed):
         reply = self.send(url, **typed)

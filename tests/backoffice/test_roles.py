@@ -121,7 +121,9 @@ def test_the_form_and_the_list_show_what_the_role_holds(office, role, agents, ad
 def test_deleting_asks_first_and_is_audited(office, role):
     assert "Delete 1 role?" in office.text(f"{ROLES}{role.pk}/delete/")
     assert Role.objects.filter(name="ml")
-    office.client.post(f"{ROLES}{role.pk}/delete/", {"post": "yes"})
+    unseen = office.client.post(f"{ROLES}{role.pk}/delete/", {"post": "yes"})
+    assert ('id="preview"' in unseen.text, Role.objects.filter(name="ml").exists()) == (True, True)
+    office.confirm(unseen, f"{ROLES}{role.pk}/delete/")
     assert not Role.objects.filter(name="ml")
     assert AuditEntry.objects.first().action == "role.delete"
 

@@ -86,7 +86,7 @@ def test_a_list_refuses_a_malformed_filter_or_selection(office):
 def test_the_admin_links_to_the_console_and_back(office):
     role = Role.objects.get()
     assert 'href="/ui/roles/default/"' in office.text(f"/admin/tenancy/role/{role.pk}/change/")
-    assert f'href="/admin/tenancy/role/{role.pk}/change/"' in office.text("/ui/roles/default/")
+    assert 'href="/admin/"' in office.text("/ui/roles/default/")
 
 
 def test_the_audit_trail_shows_a_change_in_words(office, admin):

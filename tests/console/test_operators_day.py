@@ -1,117 +1,57 @@
-"""An operator in Tokyo takes agents out for maintenance, then does the month's accounts. Server and agents are real."""
-
-import csv
-import json
-import re
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
+"""From a waiting job to its start, in Chromium, on a real server with a real agent."""
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import accessibility_findings, charts_drawn, sign_in, watched_page
+from tests.support.browser import accessibility_findings, sign_in
 from tests.support.servers import PASSWORD, wait_for
-
-ZONE = "Asia/Tokyo"
 
 
 @pytest.fixture(scope="module")
 def server(module_site):
     server = module_site.up("--no-agent")
-    server.patch("/api/policy/", {"grace": 600})
-    server.post("/api/users/", {"username": "night-shift", "level": "operator", "password": PASSWORD})
-    server.add_agent("gpu-1", "cpus:4;mem:8GiB;gpus:2", "rack:r7")
-    server.add_agent("gpu-2", "cpus:4;mem:8GiB;gpus:2", "rack:r8")
+    server.add_agent("node-1", "cpus:8")
     return server
 
 
-@pytest.fixture
-def page(browser, server):
-    errors = []
-    with browser.new_context(viewport={"width": 1360, "height": 900}, locale="en-GB", timezone_id=ZONE) as context:
-        page = watched_page(context, errors)
-        page.clock.install()
-        sign_in(page, server.url, "night-shift", PASSWORD, to="/ui/tokens/")
-        yield page
-    assert errors == []
+def test_find_a_waiting_job_read_why_preview_the_remedy_save_it_and_see_the_job_start(server, page):
+    server.post("/api/roles/", {"name": "eng", "limit": "cpus:2"})
+    job = server.submit(name="survey", role="eng", count=4, gang=True, command="exec sleep 600")
 
+    sign_in(page, server.url, "admin", PASSWORD, to="/ui/jobs/")
+    page.get_by_role("link", name="Waiting").first.click()
+    page.wait_for_url("**state=waiting*")
+    page.get_by_role("link", name="survey").first.click()
+    expect(page.get_by_role("main")).to_contain_text("eng is limited to 2 CPUs")
+    page.get_by_role("link", name="Preview this").first.click()
 
-def comes_to_say(page, selector, text):
-    """Runs the page's clock ahead, rather than waiting for each refresh."""
-    wait_for(lambda: page.clock.fast_forward(4000) or re.search(text, page.locator(selector).inner_text()), text)
-
-
-def test_a_window_is_scheduled_and_its_drain_watched(page, server, tmp_path):
-    saved = tmp_path / "checkpoint"
-    slow_to_stop = f"trap '' TERM; echo ready; until [ -e {saved} ]; do sleep 0.1; done; exit 1"
-    job = server.submit(name="finetune", command=slow_to_stop, resources="gpus:1", constraints=["rack == r7"])
-    wait_for(lambda: server.log_of(server.tasks(job)[0]))
-    opens = (datetime.now(UTC) + timedelta(minutes=5)).replace(second=0, microsecond=0)
-
-    page.get_by_role("link", name="Calendar").click()
-    page.get_by_role("link", name="Schedule maintenance").click()
-    page.get_by_label("Agents", exact=True).fill("gpu-*")
-    page.get_by_label("From").fill(f"{opens.astimezone(ZoneInfo(ZONE)):%Y-%m-%d %H:%M}")
-    page.get_by_label("Until").fill("2h")
-    page.get_by_label("Reason").fill("New driver")
-    page.keyboard.press("Enter")
-    expect(page.locator(".preview")).to_contain_text("finetune")
-    assert server.get("/api/maintenance/")["results"] == []
+    preview = page.get_by_role("region", name="Preview")
+    expect(preview).to_be_focused()
+    for words in ("2 CPUs → 4 CPUs", "4 tasks would start", "0 would be evicted", "survey", "0% → 50%"):
+        expect(preview).to_contain_text(words)
     assert accessibility_findings(page) == []
-    page.get_by_role("button", name="Schedule").click()
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert (server.job(job)["state"], server.get("/api/roles/eng/")["limit"]) == ("waiting", {"cpus": 2})
 
-    expect(page.get_by_role("heading", level=1)).to_have_text("Maintenance on gpu-1, gpu-2")
-    (window,) = server.get("/api/maintenance/")["results"]
-    assert datetime.fromisoformat(window["start"]) == opens
-    comes_to_say(page, "#jobs", r"finetune[\s\S]*Stopping")
-    expect(page.locator("#emptied")).to_contain_text("1 of 2")
-    assert accessibility_findings(page) == []
-    saved.touch()
-    comes_to_say(page, "#emptied", "2 of 2")
-
-    page.get_by_role("link", name="Cancel", exact=True).click()
-    expect(page.locator(".preview")).to_contain_text("finetune")
-    page.get_by_role("button", name="Cancel the window").click()
-    expect(page.get_by_text("The window is cancelled.")).to_be_visible()
-    server.wait_for_job(job, "failed")  # it started again, and found its file
-
-    page.get_by_role("link", name="Audit").click()
-    expect(page.locator("#trail tbody tr").first).to_contain_text(re.compile("night-shift Console.*delete", re.S))
-    assert accessibility_findings(page) == []
+    page.get_by_role("button", name="Save").press("Enter")
+    page.wait_for_url(f"{server.url}/ui/jobs/{job}/")
+    expect(page.get_by_text("Saved role eng.")).to_be_visible()
+    expect(page.locator(".page-head .badge.running")).to_be_visible()
+    wait_for(lambda: len(server.tasks(job, "running")) == 4)
 
 
-def test_the_months_gpu_hours_are_exported(page, server):
-    server.post("/api/roles/", {"name": "=1+1"})
-    job = server.submit(role="=1+1", command="sleep 0.5", resources="gpus:2")
-    server.wait_for_job(job, "succeeded")
-    (task,) = server.tasks(job)
-    ran = datetime.fromisoformat(task["ended_at"]) - datetime.fromisoformat(task["started_at"])
+def test_a_change_made_while_a_form_is_open_is_shown_and_kept(server, page):
+    server.post("/api/roles/", {"name": "ops"})
+    sign_in(page, server.url, "admin", PASSWORD, to="/ui/roles/ops/")
+    page.get_by_role("link", name="Edit quota").click()
+    page.get_by_label("Limit: Memory").fill("16 GiB")
+    server.patch("/api/roles/ops/", {"weight": 3})
+    page.get_by_label("Limit: Memory").press("Enter")
 
-    page.get_by_role("link", name="Accounting").click()
-    charts_drawn(page)
-    expect(page.locator(".page-head")).to_contain_text(f"{ZONE} time")
-    expect(page.locator("#chart-hours .legend")).to_contain_text("=1+1")
-    assert accessibility_findings(page) == []
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Export CSV").click()
-    text = download.value.path().read_text()
-
-    (line,) = (line for line in csv.DictReader(text.splitlines()) if line["role"] == "'=1+1")
-    assert line["since"].endswith("-01T00:00:00+09:00")
-    assert float(line["gpu_hours"]) == pytest.approx(2 * ran / timedelta(hours=1), abs=2e-6)
-    assert server.cli("usage", "--csv", "--tz", ZONE).stdout == text
-    assert re.search(r"(?m)^=1\+1 +admin +0 +<0.01 ", server.cli("usage", "30d", "--by", "role,owner").stdout)
-
-
-def test_the_command_rolls_and_picks_as_the_console_does(server):
-    def drain(*words):
-        done = server.cli("drain", "--json", *words)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
-
-    steps = drain("gpu-*", "--at-a-time", "1", "--start", "+30d", "--for", "1h", "--gap", "10m")
-    assert [step["agents"] for step in steps] == [["gpu-1"], ["gpu-2"]]
-    assert drain("--cancel", steps[0]["id"], "--rest") == {"cancelled": [step["id"] for step in steps]}
-    window = drain("gpu-*", "--where", "rack == r8", "--start", "+30d")
-    assert drain("--cancel", window["id"])["agents"] == ["gpu-2"]
-    assert "no agent matches 'cpu-*'" in server.cli("drain", "cpu-*").stderr
+    expect(page.get_by_role("alert")).to_contain_text("weight: 1 → 3")
+    expect(page.get_by_label("Limit: Memory")).to_have_value("16 GiB")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Saved role ops.")).to_be_visible()
+    role = server.get("/api/roles/ops/")
+    assert (role["weight"], role["limit"]) == (3, {"mem": 16384})

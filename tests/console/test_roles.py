@@ -33,7 +33,7 @@ def test_a_role_shows_use_against_quota(console, lab):
     assert "CPUs Dominant 4 2 4 50% Borrows 2 Memory 4 GiB None None 12% GPUs 0 None 0 0%" in page
     tree = console.get("/ui/roles/")
     assert 'aria-label="Holds 4 CPUs, 50% of the cluster; guarantee 2 CPUs; limit 4 CPUs"' in markup(tree)
-    assert "At its limit of 4 CPUs Borrows 2 CPUs Also: limit 0 GPUs" in words(tree)
+    assert "At limit: 4 CPUs Borrows 2 CPUs Also: limit 0 GPUs" in words(tree)
 
 
 def test_quota_warnings_show_on_their_role(console, lab):

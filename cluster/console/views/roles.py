@@ -18,7 +18,7 @@ from cluster.console.editing import edit, editing_context, is_editing, saved, st
 from cluster.console.job_rows import job_rows, listed_jobs
 from cluster.console.listing import ORDERING, Box, Listing
 from cluster.console.owners import owner_uses, with_frameworks
-from cluster.console.role_rows import ResourceRow, RoleTable, bar_of, scale_for
+from cluster.console.role_rows import ResourceRow, RoleTable, bar_of
 from cluster.console.rows import by_name
 from cluster.console.usage import RoleUse, measures, role_uses
 from cluster.cycles.reader import current_books
@@ -62,7 +62,7 @@ def role_list(request: SignedInRequest) -> HttpResponse:
         "listing": listing,
         "page": shown,
         "measures": ways,
-        "role_rows": RoleTable(uses, ways).rows(shown, is_tree=is_tree),
+        "role_rows": RoleTable(uses, ways).rows(shown),
         "is_tree": is_tree,
         "top": shown[0].name.rpartition("/")[0] if shown else "",
         "subtree": request.GET.get("within", "") if request.GET.get("within") in uses else "",
@@ -81,7 +81,7 @@ def role_detail(request: SignedInRequest, name: str) -> HttpResponse:
         uses, ways = role_uses(books), measures(books)
         if role.name not in uses:
             raise Http404(f"the role {quoted(role.name)} has just been deleted")
-        owners = owner_uses(books, role.name)
+        owners = owner_uses(books, role.name, ways)
     use, table = uses[role.name], RoleTable(uses, ways)
     below = [each for each in uses.values() if each is not use and is_within(each.name, role.name)]
     jobs = listed_jobs().filter(within("role_name", role.name), state__in=UNFINISHED)
@@ -95,7 +95,7 @@ def role_detail(request: SignedInRequest, name: str) -> HttpResponse:
         "resources": _resource_rows(use, table),
         "warnings": table.warnings.get(role.name, []),
         "measures": ways,
-        "role_rows": table.rows(below[:MOST_BELOW], is_tree=True),
+        "role_rows": table.rows(below[:MOST_BELOW]),
         "below_count": len(below),
         "owners": with_frameworks(owners[:MOST_OWNERS]),
         "owner_count": len(owners),
@@ -136,8 +136,7 @@ def _resource_rows(use: RoleUse, table: RoleTable) -> list[ResourceRow]:
     held = use.standing.allocated
     usual = {name: total for name, total in use.totals.items() if name not in (DISK, PORTS) or held.get(name)}
     bars = [bar_of(use, name) for name in in_reading_order({**usual, **use.spec.guarantee, **use.spec.limit})]
-    scale = scale_for(bars)
-    return [ResourceRow(bar._replace(scale=scale), table.balances[use.name].get(bar.resource)) for bar in bars]
+    return [ResourceRow(bar, table.balances[use.name].get(bar.resource)) for bar in bars]
 
 
 def _part_among_siblings(use: RoleUse, uses: dict[str, RoleUse]) -> float | None:
