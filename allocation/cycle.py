@@ -8,7 +8,8 @@ from allocation.holds.review import review_holds, wake_when_holds_lapse
 from allocation.moves import Moves
 from allocation.offers.dealer import Dealer
 from allocation.offers.making import make_offers
-from allocation.offers.review import clear_held_room, review_offers
+from allocation.offers.rescinding import clear_held_room
+from allocation.offers.review import review_offers
 from allocation.placement.value import expire_valuer
 from allocation.plan import Plan
 from allocation.shares import age_history, record_history
@@ -29,6 +30,10 @@ def run_cycle(books: Books, now: float) -> Plan:
         review_offers(dealer)
     _serve_the_waiting(moves, dealer)
     if dealer:
+        moved = moves.count
+        clear_held_room(dealer)
+        if moves.count != moved:
+            _serve_the_waiting(moves, dealer)
         make_offers(dealer)
     record_history(books, now)
     wake_at_next_time_limit(moves)
@@ -49,5 +54,3 @@ def _serve_the_waiting(moves: Moves, dealer: Dealer | None) -> None:
         review_holds(moves)
         starter.look_afresh()
         Sweep(moves, starter, evictor, displaced, dealer).run()
-        if dealer:
-            clear_held_room(dealer)

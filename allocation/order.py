@@ -37,7 +37,7 @@ class _Node:
 
     def entry(self) -> _Entry:
         account = self.account
-        used, held = account.used + account.past if account.past else account.used, 0.0
+        used, held = account.weighed if account.past or account.scraps else account.used, 0.0
         for shift, scaled_total in self.measure:  # `share`, with the weight multiplied in beforehand
             if (fraction := (used >> shift & FIELD) * self.scale / scaled_total) > held:
                 held = fraction
@@ -102,7 +102,7 @@ class Line:
         """Where an owner would stand, the lower the sooner, for comparing those who have no group in line."""
         branches = [(above, self._parents_measure if above.children else self.measure, 0) for above in role.lineage]
         return tuple(
-            (-rank, share(account.used + account.past, measure, account.weight), account.turn, account.name)
+            (-rank, share(account.weighed, measure, account.weight), account.turn, account.name)
             for account, measure, rank in (*branches, (role.own, self.measure, 0), (owner, self.measure, priority))
         )
 

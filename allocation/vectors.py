@@ -16,7 +16,7 @@ WIDTH = 80  # the largest amount takes 50 bits, which leaves room for any sum
 FIELD = (1 << WIDTH - 1) - 1
 MOST_FIELDS = 1024
 CPUS_SHIFT, MEM_SHIFT, GPUS_SHIFT, _MISSING_SHIFT = (WIDTH * position for position in range(4))
-GPUS_MASK = FIELD << GPUS_SHIFT
+CPUS_MASK, MEM_MASK, GPUS_MASK = (FIELD << shift for shift in (CPUS_SHIFT, MEM_SHIFT, GPUS_SHIFT))
 
 
 @cache

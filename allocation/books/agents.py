@@ -16,7 +16,21 @@ from allocation.books.work import KEPT, STOPPING, Group, Run, Shape
 from allocation.parcels import UNMARKED, Origin
 from allocation.ranges import Ranges, common, joined, numbers_in, ranges_of, without
 from allocation.specs import NEVER, AgentSpec, Notice
-from allocation.vectors import FIELD, GPUS_MASK, GUARD, Layout, Mask, Vector, fits, least, less, mask_of, times_within
+from allocation.vectors import (
+    CPUS_MASK,
+    FIELD,
+    GPUS_MASK,
+    GUARD,
+    MEM_MASK,
+    Layout,
+    Mask,
+    Vector,
+    fits,
+    least,
+    less,
+    mask_of,
+    times_within,
+)
 
 if TYPE_CHECKING:
     from allocation.books.holds import Hold
@@ -121,6 +135,11 @@ class Agent:
         """How many such tasks fit now."""
         slots = times_within(self.free, shape.need)
         return min(slots, devices.times_on(self.devices, shape.gpus)) if shape.gpus else slots
+
+    def as_scraps(self, room: Vector) -> Vector:
+        """All of the room if no task could run on it alone, and otherwise none."""
+        lacks_cpus = not room & CPUS_MASK and self.capacity & CPUS_MASK
+        return room if lacks_cpus or (not room & MEM_MASK and self.capacity & MEM_MASK) else 0
 
     def preferences_missed(self, shape: Shape) -> int:
         return sum(not preference.holds(self.attributes) for preference in shape.prefer)

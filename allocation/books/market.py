@@ -71,6 +71,7 @@ class Market:
         offer = Offer(number, seat, agent, self.bundle_of(offered.parcel), made_at)
         offer.gpus, offer.notice = offered.gpus, offered.notice
         offer.lent = less(offer.bundle.need, agent.free) if offered.lent else 0
+        offer.scraps = agent.as_scraps(offer.bundle.need)
         self.offers[number] = offer
         self.book(offer)
 
@@ -147,6 +148,9 @@ class Market:
         for account in seat.accounts:
             account.used += need
         self._books.charge_firm(seat.role, need)
+        if offer.scraps:
+            for account in seat.accounts:
+                account.scraps += sign * offer.scraps
         if bundle.revocable:
             for account in seat.accounts:
                 account.revocable += sign * bundle.revocable

@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 class Offer:
     """It counts as its framework's, and as not preemptible, from the moment that it is made."""
 
-    __slots__ = ("agent", "bundle", "gpus", "lent", "made_at", "newest_rival", "notice", "number", "seat")
+    __slots__ = ("agent", "bundle", "gpus", "lent", "made_at", "newest_rival", "notice", "number", "scraps", "seat")
 
     def __init__(self, number: int, seat: Seat, agent: Agent, bundle: Bundle, made_at: float) -> None:
         self.number, self.seat, self.agent, self.bundle, self.made_at = number, seat, agent, bundle, made_at
         self.notice = agent.notice
         self.gpus: tuple[int, ...] = ()
         self.lent: Vector = 0  # the part that borrowers still use
+        self.scraps: Vector = 0  # the part that was left over, with no CPUs or no memory
         self.newest_rival = -1  # if it was made in its turn among jobs, the newest of them
 
 

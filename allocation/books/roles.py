@@ -30,16 +30,22 @@ class History(NamedTuple):
 class Account:
     """Whatever has a share: a role, a role's own jobs, or one owner's jobs in a role."""
 
-    __slots__ = ("history", "name", "past", "revocable", "turn", "used", "weight")
+    __slots__ = ("history", "name", "past", "revocable", "scraps", "turn", "used", "weight")
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.weight = (1, 1)  # a fraction, so that only the ratio of weights matters
         self.used: Vector = 0  # as it will be once the tasks that are stopping have given way to those waiting on them
         self.revocable: Vector = 0  # held beside that, by frameworks
+        self.scraps: Vector = 0  # the part of `used` that is on offer only because no task could run on it
         self.turn = 0  # when it last started a task, counted in starts
         self.past: Vector = 0
         self.history: History | None = None
+
+    @property
+    def weighed(self) -> Vector:
+        """What decides its place among jobs."""
+        return self.used + self.past - self.scraps
 
 
 class Owner(Account):

@@ -26,6 +26,7 @@ class Dealer:
     def __init__(self, moves: Moves) -> None:
         self.moves, self.books, self.market = moves, moves.books, moves.books.market
         self.stocks, self.headroom = Stocks(moves.books, moves.now), Headroom(moves.books)
+        self.made_in_turn: dict[Offer, None] = {}
         self._first_number = self.market.last_number + 1
         self._bundles: dict[Lots, Bundle] = {}
         self._keeps_gpu_agents = moves.books.configuration.offer_rules.keep_gpu_agents
@@ -83,24 +84,25 @@ class Dealer:
 
     def offer(self, seat: Seat, agent: Agent, lots: Lots, *, on_credit: bool = False) -> Offer:
         market = self.market
+        piece = self._bundles.get(lots) or self._bundle(lots)
         offer = self._made_to(seat, agent) if agent.offers else None
         if offer:
             market.unbook(offer)
             offer.bundle = self._bundle(added(offer.bundle.lots + lots))
         else:
             number = market.last_number = market.last_number + 1
-            bundle = self._bundles.get(lots) or self._bundle(lots)
-            offer = market.offers[number] = Offer(number, seat, agent, bundle, self.moves.now)
+            offer = market.offers[number] = Offer(number, seat, agent, piece, self.moves.now)
             for branch in seat.lineage:
                 branch.count += 1
         need = offer.bundle.need
+        offer.scraps += agent.as_scraps(piece.need)
         if on_credit:
             offer.lent = less(need, self.stocks.free_on(agent))
         if agent.devices:
             idle = min(ceil((need - offer.lent >> GPUS_SHIFT & FIELD) / UNIT), agent.devices.count(UNIT))
             offer.gpus = devices.tightest(agent.devices, idle * UNIT) or ()
         market.book(offer)
-        self.headroom.note_offer(seat.role, need)
+        self.headroom.note_offer(seat.role, piece.need)
         return offer
 
     def rescind(self, offer: Offer, refused_until: float | None = None) -> None:

@@ -13,8 +13,8 @@ def make_offers(dealer: Dealer) -> None:
     _settle_launches(dealer)
     if market.visited[0] is not fleet:
         drop_outdated(moves)
-    changed = dealer.changed_agents()
-    held_back = Stages(dealer).run(changed)
+    _add_scraps(dealer)
+    held_back = Stages(dealer).run(dealer.changed_agents())
     offer_what_is_lent(dealer)
     dealer.write_offers()
     if fleet.windows.has_notices:
@@ -40,6 +40,16 @@ def _settle_launches(dealer: Dealer) -> None:
             dealer.books.task_done(TaskKey(job.id, 0, 0))
         if not job.runs(KEPT):
             del dealer.market.unstarted[job]
+
+
+def _add_scraps(dealer: Dealer) -> None:
+    """What is of no use alone goes with an offer that was cut, whose tasks may not be shaped like the cluster."""
+    for offer in dealer.made_in_turn:
+        agent, free = offer.agent, dealer.stocks.free_on(offer.agent)
+        if offer.number in dealer.market.offers and agent.as_scraps(free):
+            lots = dealer.candidate(offer.seat, agent, dealer.stocks.on(agent, free), free, dealer.headroom.surplus())
+            if lots:
+                dealer.offer(offer.seat, agent, lots)
 
 
 def _note_circling(dealer: Dealer) -> None:

@@ -7,14 +7,16 @@ from allocation.books.agents import Agent
 from allocation.books.offers import Offer
 from allocation.books.roles import Account
 from allocation.books.work import Ask, Group, Job
+from allocation.holds.review import wants_only_room
 from allocation.offers.dealer import Dealer
 from allocation.offers.review import stands
 from allocation.offers.rivals import parting
+from allocation.offers.stock import room_beside_hold
 from allocation.promises import breaks_promises
 from allocation.quota import over_limit, owed_by
 from allocation.shares import measure_for, share
 from allocation.starts import Starter, is_at_limit
-from allocation.vectors import Vector, fits, mask_of
+from allocation.vectors import Vector, fits, less, mask_of
 
 
 class Rescinder:
@@ -82,6 +84,23 @@ class Rescinder:
         return is_for_good and breaks_promises(self._books, role, need, mask) is not None
 
 
+def clear_held_room(dealer: Dealer) -> None:
+    """Of the offers that the held job comes before, unless they are all that makes it seem to want only room."""
+    books, market = dealer.books, dealer.market
+    for hold in books.holds.values():
+        over = {agent: mask_of(less(agent.offered, room_beside_hold(agent))) for agent in hold.shapes if agent.offers}
+        offers = [offer for agent in over for offer in agent.offers if offer.bundle.need & over[agent]]
+        if offers and (ask := hold.lead.ask):
+            offers = list(filter(_Order(dealer, hold.lead.job, ask).puts_job_before, offers))
+            for offer in offers:
+                market.unbook(offer)
+            is_wanted = wants_only_room(books, hold.lead.job.preemptible, ask)
+            for offer in offers:
+                market.book(offer)
+                if is_wanted:
+                    dealer.rescind(offer)
+
+
 def _hosts_of(dealer: Dealer, ask: Ask) -> int:
     hosts = 0
     for shape in ask.shapes:
@@ -115,7 +134,7 @@ class _Order:
         held = ours.used + ours.past
         if job.id <= offer.newest_rival:  # cut to be fair to this job, it stands if it would be made again
             held -= self._offered[ours]
-        return share(theirs.used + theirs.past, self._measure, theirs.weight) < share(held, self._measure, ours.weight)
+        return share(theirs.weighed, self._measure, theirs.weight) < share(held, self._measure, ours.weight)
 
     def _is_due(self, offer: Offer) -> bool:
         """Whether rule 4 puts the offer first, by a reservation or guarantee that the job is not under."""

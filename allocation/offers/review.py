@@ -3,7 +3,7 @@
 from allocation.amounts import PORTS
 from allocation.books.offers import Offer
 from allocation.offers.dealer import Dealer
-from allocation.offers.stock import coming_for_others, held_for_good, room_beside_hold
+from allocation.offers.stock import coming_for_others, held_for_good
 from allocation.parcels import REVOCABLE, Origin
 from allocation.plan import Rescind
 from allocation.ranges import common, ranges_of, without
@@ -33,14 +33,6 @@ def review_offers(dealer: Dealer) -> None:
             break
         for offer in [offer for agent in books.fleet.windows.agents_at[opens] for offer in agent.offers]:
             dealer.rescind(offer)
-
-
-def clear_held_room(dealer: Dealer) -> None:
-    for hold in dealer.books.holds.values():
-        for agent in hold.shapes:
-            for offer in list(agent.offers)[::-1]:
-                if offer.lent or not fits(room_beside_hold(agent), agent.offered):
-                    dealer.rescind(offer)
 
 
 def stands(dealer: Dealer, offer: Offer) -> bool:

@@ -13,7 +13,7 @@ from allocation.offers.pieces import cut, due_part
 from allocation.order import Line, Tier
 from allocation.quota import has_reservations
 from allocation.shares import measure_for, share
-from allocation.vectors import FIELD, Vector, less, mask_of
+from allocation.vectors import CPUS_MASK, FIELD, MEM_MASK, least, less
 
 
 def parting(seat: Seat, job: Job) -> tuple[Account, Account]:
@@ -101,6 +101,7 @@ class Rivals:
             del self._open[agent]
         if offer:
             offer.newest_rival = self._books.newest_job
+            dealer.made_in_turn[offer] = None
             self._books.take_turn(seat.accounts)
         return offer is not None
 
@@ -110,22 +111,23 @@ class Rivals:
             return False
         measure = measure_for(self._books, None)
         ours, theirs = parting(seat, job)
-        return share(ours.used, measure, ours.weight) > share(theirs.used, measure, theirs.weight)
+        return share(ours.weighed, measure, ours.weight) > share(theirs.weighed, measure, theirs.weight)
 
     def _fair_part(self, seat: Seat, lots: Lots, job: Job, ask: Ask) -> Lots:
         """Up to where the framework's side would be ahead by one of the job's tasks.
 
-        What lacks something that the job asks for is only scraps, which are not worth a turn.
+        It is an even slice of the cluster. Else one agent's spare disk would use up the framework's share of CPUs.
         """
-        if ask.shape.mask & self._line.measured & ~mask_of(sum(vector for _, vector, _ in lots)):
-            return ()
         ours, theirs = parting(seat, job)
         measure = self._line.measure
-        level = share(theirs.used + theirs.past, measure, theirs.weight) + share(ask.need, measure, theirs.weight)
-        level *= ours.weight[0] / ours.weight[1]
-        most: Vector = sum(min(round(level * total), FIELD) << shift for shift, total in measure)
-        in_step = -1 if ask.kind else ask.mask
-        return cut(self._stocks, lots, less(most, ours.used + ours.past), self._line.measured, in_step)
+        level = share(theirs.weighed, measure, theirs.weight) + share(ask.need, measure, theirs.weight)
+        level = min(level * ours.weight[0] / ours.weight[1], 2)
+        most = less(sum(round(level * total) << shift for shift, total in measure), ours.weighed)
+        most = least(most, sum(vector for origin, vector, _ in lots if not origin.revocable))
+        needed = ask.shape.mask | CPUS_MASK | MEM_MASK
+        part = min(((most >> shift & FIELD) / total for shift, total in measure if needed >> shift & 1), default=level)
+        most = least(most, sum(round(part * total) << shift for shift, total in measure))
+        return cut(self._stocks, lots, most, self._line.measured, in_step=-1 if ask.kind else ask.mask)
 
 
 def _may_be_in(tier: Tier, seat: Seat) -> bool:

@@ -25,10 +25,10 @@ class Stocks:
         return agent.window > self._closes_by and agent.spec.active
 
     def free_on(self, agent: Agent) -> Vector:
-        """Without held room, and what is left of GPUs that are shared."""
+        """Without held room, and with only those GPUs that are wholly idle."""
         free = agent.free
         if agent.devices:
-            free = less(free, sum(left for left in agent.devices if 0 < left < UNIT) << GPUS_SHIFT)
+            free = free & ~GPUS_MASK | min(free & GPUS_MASK, agent.devices.count(UNIT) * UNIT << GPUS_SHIFT)
         return least(free, less(room_beside_hold(agent), agent.offered)) if agent.hold else free
 
     def on(self, agent: Agent, free: Vector) -> Lots:

@@ -43,7 +43,7 @@ class Turns:
     def _rank(self, parent: Branch) -> list[_Entry]:
         children = parent.children.values()
         if len(children) == 1:
-            ranked: list[_Entry] = [(0, 0, "", *children)]
+            ranked: list[_Entry] = [(0, 0, "", child) for child in children]
         else:
             self._entries.update((child, self._entry(child)) for child in children)
             ranked = sorted(self._entries[child] for child in children)

@@ -38,7 +38,7 @@ def _part(item: str) -> tuple[Origin, Resources]:
 
 
 def parcel_text(parcel: Parcel) -> str:
-    items = {}
+    items: dict[str, str] = {}
     for origin, part in parcel.parts.items():
         kind = (
             f"({origin.role})" * bool(origin.role) + "{dynamic}" * bool(origin.mark) + "{revocable}" * origin.revocable

@@ -9,7 +9,6 @@ from cluster.cli.client import Client, Reply, fields_as_flags
 from cluster.cli.lookups import UNFINISHED, find_agent, find_job, find_role
 from cluster.cli.options import limit_option, state_option
 from cluster.cli.terminal import json_option, print_fields, print_json, print_table, say, tell
-from cluster.cli.why import why  # noqa: F401
 from cluster.cli.wording import age_text, job_label, task_label, tasks_text, time_text
 from cluster.wording import resources_text
 

@@ -23,7 +23,8 @@ SECTIONS = {
         "submit": ("submit", "Submit the jobs in a YAML or JSON file."),
         "jobs": ("jobs", "List jobs, or show one with its tasks."),
         "logs": ("logs", "Print a task's output."),
-        "why": ("jobs", "Say why a job is waiting."),
+        "why": ("why", "Say why a job is waiting."),
+        "priority": ("jobs", "Change a job's priority."),
         "cancel": ("jobs", "Cancel jobs."),
     },
     "See and manage the cluster": {

@@ -144,7 +144,7 @@ class Ledger:
         columns = ("role_name", "owner__username", "priority", "gang", "preemptible", "time_limit", "submitted_at")
         launched = ("launch__framework__mesos_id", text_of("launch__parcel"))
         rows = sorted(jobs.values_list("id", "state", "name", *columns, *launched))
-        groups = _groups_of([row[0] for row in rows if row[1] in UNFINISHED and row[0] not in self.jobs])
+        groups = groups_of([row[0] for row in rows if row[1] in UNFINISHED and row[0] not in self.jobs])
         finished = []
         for id, state, name, role, owner, priority, gang, preemptible, time_limit, submitted_at, by, parcel in rows:
             known = self.jobs.get(id)
@@ -190,7 +190,7 @@ def _called(job_id: int, name: str) -> str:
     return str(job_id) if name == f"job-{job_id}" else f"{job_id} ({name})"
 
 
-def _groups_of(job_ids: Sequence[int]) -> dict[int, list[GroupSpec]]:
+def groups_of(job_ids: Sequence[int]) -> dict[int, list[GroupSpec]]:
     groups = defaultdict(list)
     for ids in batches(job_ids):
         rows = list(TaskGroup.objects.filter(job__in=ids).values_list("job_id", "shape_id", "count"))

@@ -35,13 +35,16 @@ class Runner:
 
     def cycle(self, now: datetime | None = None) -> Plan:
         """Returns what was committed. With nothing new and no timer run out, it costs one small query."""
+        with cycle_under_way():
+            return self._cycle(now)
+
+    def _cycle(self, now: datetime | None) -> Plan:
         began = time.perf_counter()
         changed = self._ledger.catch_up(now or timezone.now())
         now = now or timezone.now()  # read after the rows, so that a drain "from now" is not in the future
         written = Plan(wake_at=self.wake_at)
         if changed or now.timestamp() >= self.wake_at:
-            with cycle_under_way():
-                written = self._plan_and_commit(now)
+            written = self._plan_and_commit(now)
             self._sampler.note_change()
             self._record(now, time.perf_counter() - began)
         if self._ledger.is_sound:

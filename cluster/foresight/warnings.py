@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from allocation.reasons.lasting import never_fits
 from allocation.specs import JobSpec
-from cluster.cycles.ledger import _groups_of as groups_of
+from cluster.cycles.ledger import groups_of as groups_of
 from cluster.cycles.reader import current_fleet
 from cluster.workloads.models import Job
 
