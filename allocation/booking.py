@@ -1,21 +1,19 @@
 """Admission control for reservations (rule 14): which agents, or else the earliest time that would do."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from allocation.amounts import PORTS, UNIT, Amounts, describe, describe_amount
 from allocation.books import Books
 from allocation.books.agents import Agent, Reservation, in_force, unused_parts, usage_by_role
-from allocation.books.work import Run
 from allocation.errors import BadInput
 from allocation.names import is_within, lineage
-from allocation.parcels import PLAIN
 from allocation.promises import firm_runs
 from allocation.ranges import Ranges, common, joined, ranges_of
 from allocation.ranges import without as ranges_without
 from allocation.specs import NEVER, ReservationSpec, WindowSpec
-from allocation.vectors import FIELD, GPUS_SHIFT, Vector, greatest, less, mask_of, times_within
+from allocation.vectors import FIELD, GPUS_SHIFT, greatest, less, mask_of, times_within
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +33,8 @@ class Refused(BadInput):
         self.earliest = earliest
 
 
-def admit(books: Books, booking: Booking, now: float, without: Iterable[ReservationSpec] = ()) -> dict[str, int]:
+def admit(books: Books, booking: Booking, now: float, without: Collection[ReservationSpec] = ()) -> dict[str, int]:
     """The slots that each agent gives. Preemptible tasks are not in a booking's way: they will only have borrowed."""
-    without = tuple(without)
     calendar = _Calendar(books, booking, max(booking.start, now), without)
     if booking.ports and (clash := calendar.port_clash(now, joined(part for spec in without for part in spec.ports))):
         raise Refused(clash, None)
@@ -63,11 +60,12 @@ def admit(books: Books, booking: Booking, now: float, without: Iterable[Reservat
 
 
 class _Calendar:
-    def __init__(self, books: Books, booking: Booking, start: float, without: Iterable[ReservationSpec]) -> None:
+    def __init__(self, books: Books, booking: Booking, start: float, without: Collection[ReservationSpec]) -> None:
         self._books, self._booking, self.start = books, booking, start
         self._length = booking.end - start
         self._need = books.layout.pack_need(booking.amounts)
         self._specs = list(books.configuration.reservations)
+        self._replaced_on = {spec.agent for spec in without if spec.role == booking.role}
         for spec in without:
             if spec in self._specs:
                 self._specs.remove(spec)
@@ -150,10 +148,6 @@ class _Calendar:
                     return at
         return None
 
-    def _unreserved_part(self, run: Run) -> Vector:
-        launch = run.group.job.spec.launch
-        return self._books.layout.pack(launch.parcel.part(PLAIN).countable()) if launch else 0
-
     def _slots(self, agent: Agent, start: float) -> int:
         end = start + self._length
         for window in self._windows.get(agent.name, ()):
@@ -163,17 +157,17 @@ class _Calendar:
             ):
                 return 0
         reservations = self._reservations.get(agent.name, [])
-        others = [run for run in firm_runs(agent) if not is_within(run.group.job.role.name, self._booking.role)]
-        # A framework's task that was given unreserved room stays outside every reservation, even its own role's.
-        outside = {run: self._unreserved_part(run) for run in firm_runs(agent) if run.group.job.spec.launch}
-        peak = 0
+        # The role's own jobs would come to run inside it. A framework's task stays in the room that it was given.
+        jobs = ((run, run.group.job) for run in firm_runs(agent))
+        in_the_way = [run for run, job in jobs if job.bundle or not is_within(job.role.name, self._booking.role)]
+        role, peak = self._books.roles.by_name.get(self._booking.role), 0
         for at in {start, *(reservation.start for reservation in reservations if start < reservation.start < end)}:
-            usage = usage_by_role(run for run in others if run.deadline > at)
-            for run in others:
-                if run in outside and run.deadline > at:
-                    usage[run.group.job.role] = less(usage[run.group.job.role], outside[run])
-            taken = sum(usage.values()) + sum(part for run, part in outside.items() if run.deadline > at)
-            peak = greatest(peak, taken + sum(unused_parts(in_force(reservations, at), usage).values()))
+            staying = [run for run in in_the_way if run.deadline > at]
+            reserved, usage = in_force(reservations, at), usage_by_role(staying)
+            taken = sum(run.group.shape.need for run in staying) + sum(unused_parts(reserved, usage).values())
+            # What they use of the reservation that is being replaced moves into the new one.
+            moving = less(usage.get(role, 0), reserved.get(role, 0)) if role and agent.name in self._replaced_on else 0
+            peak = greatest(peak, taken - moving)
         room = less(agent.capacity, peak)
         slots, gpus = times_within(room, self._need), self._need >> GPUS_SHIFT & FIELD
         if 0 < gpus < UNIT:  # a fraction lies on one device

@@ -1,6 +1,7 @@
 """The server's ASGI entry point. Django runs on a fixed pool of threads, since its own handler takes one a request."""
 
 import os
+from functools import partial
 
 from a2wsgi import WSGIMiddleware
 from django.core.wsgi import get_wsgi_application
@@ -15,6 +16,8 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cluster.settings")
 _django = WSGIMiddleware(get_wsgi_application(), workers=DJANGO_THREADS, send_queue_size=0)  # type: ignore[arg-type]
 
 from cluster.gateway.router import Router  # noqa: E402 (it imports models, which need Django set up)
+from cluster.mesos.operator.door import OperatorDoor  # noqa: E402
 from cluster.mesos.scheduler.door import SchedulerDoor  # noqa: E402
 
-application = Router(Buffered(_django, MOST_BODY_BYTES), [SchedulerDoor])
+_buffered = Buffered(_django, MOST_BODY_BYTES)
+application = Router(_buffered, [SchedulerDoor, partial(OperatorDoor, _buffered)])

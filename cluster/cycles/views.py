@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from django.db import Error as DatabaseFailure
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -26,8 +26,8 @@ def health(request: HttpRequest) -> HttpResponse:
         Pool.objects.exists()
     except DatabaseFailure as error:
         logger.warning("The database does not answer: %s", error)
-        return JsonResponse({"status": "unavailable", "detail": "The database does not answer."}, status=503)
-    return JsonResponse({"status": "ok"})
+        return HttpResponse("The database does not answer.", "text/plain", status=503)
+    return HttpResponse(content_type="text/plain")
 
 
 class MetricsView(APIView):

@@ -20,7 +20,7 @@ def series(client):
 def test_health_needs_no_login(db, client):
     reply = client.get("/health")
 
-    assert (reply.status_code, reply.json()) == (200, {"status": "ok"})
+    assert (reply.status_code, reply.content) == (200, b"")
 
 
 @pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}])

@@ -49,7 +49,7 @@ def begin_posting(server, path, part, length):
 def test_readers_that_pause_hold_up_nobody_and_lose_nothing(server, long_log):
     paused = [begin(server, "GET", long_log).getresponse() for _ in range(MORE_THAN_THREADS)]
 
-    assert server.get("/health") == {"status": "ok"}
+    assert server.api.get("/health").status_code == 200
     assert all(reply.read() == PIECE * PIECES for reply in paused)
 
 

@@ -16,12 +16,13 @@ from cluster.fleet.models import Agent, AgentState, GoneAgent, MaintenanceWindow
 from cluster.fleet.services.reservations import audited
 from cluster.fleet.states import not_over, state_of
 from cluster.frameworks import offers
+from cluster.frameworks.endings import agents_gone
 from cluster.frameworks.models import FrameworkTask
 from cluster.lookups import afresh, some_of
 from cluster.tenancy import audit
 from cluster.tenancy.models import Level, User
 from cluster.tenancy.permissions import require
-from cluster.workloads.lifecycle import cancel_jobs, lose_tasks
+from cluster.workloads.lifecycle import cancel_jobs
 from cluster.workloads.models import UNFINISHED, State, Task
 
 _DRAINED = "Stopped because its agent is being drained."
@@ -117,7 +118,7 @@ def _remove(agent: Agent, by: User | str) -> None:
     now = timezone.now()
     with change(agent.pool_id) as revision:
         offers.rescind(agent.offers.all())
-        lose_tasks([agent.pk], revision, now, "Lost because its agent was marked as gone.")
+        agents_gone([agent.pk], revision, now)
     wake_agents([agent.pk])
     for reservation in _reservations_on(agent):
         _take_off(reservation, agent, by if reservation.end is None or reservation.end > now else None)

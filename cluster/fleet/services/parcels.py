@@ -116,27 +116,22 @@ def _create(reservation: Reservation, agent: Agent, by: User) -> None:
 def _take(agent: Agent, origin: Origin, part: Resources, by: User) -> None:
     slots = slots_in_force().filter(agent=agent, reservation__role__name=origin.role, reservation__mark=origin.mark)
     wanted, ports = Counter(part.scalars), part.ranges.get(PORTS, ())
+    whose = f"for {quoted(origin.role)} with that principal and those labels"
     rows = list(slots.select_related("reservation").order_by("-reservation__from_offer", "-reservation_id"))
-    # Ports that no row names can only come from the rows that say how many.
-    unnamed = without(ports, joined(bounds for row in rows for bounds in _ports(row.reservation)))
-    wanted[PORTS] = size(unnamed) * UNIT
+    if strange := without(ports, joined(bounds for row in rows for bounds in _ports(row.reservation))):
+        raise Conflict(f"port {strange[0][0]} of agent {agent} is not reserved {whose}")
     for row in rows:
         reservation = row.reservation
         has = Counter({name: amount * row.count for name, amount in reservation.amounts.items()})
         taken = has & wanted
-        if reservation.ports:
-            del taken[PORTS]
         wanted -= taken
         taken += Counter({PORTS: size(common(_ports(reservation), ports)) * UNIT})
         if taken:
             if not reservation.from_offer:
                 require(by, Level.OPERATOR, "give back a reservation that an operator made")
             _leave(row, dict(has - taken), without(_ports(reservation), ports), by)
-    if +wanted:
-        raise Conflict(
-            f"agent {agent} is short of {describe(+wanted)} reserved for {quoted(origin.role)} with that principal and"
-            " those labels"
-        )
+    if wanted:
+        raise Conflict(f"agent {agent} is short of {describe(wanted)} reserved {whose}")
 
 
 def _leave(slots: ReservedSlots, amounts: dict[str, int], ports: Ranges, by: User) -> None:

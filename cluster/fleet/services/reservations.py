@@ -1,7 +1,7 @@
 """Reservations on an agent, and bookings, which are given their agents when they are accepted."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from django.utils import timezone
@@ -169,7 +169,7 @@ def _admit(document: ReservationDocument, replacing: list[ReservationSpec]) -> d
         return admit_now(books, Booking(document.role, *slots, *_span(document), document.ports), replacing)
 
 
-def admit_now(books: Books, booking: Booking, replacing: Iterable[ReservationSpec] = ()) -> dict[str, int]:
+def admit_now(books: Books, booking: Booking, replacing: Collection[ReservationSpec] = ()) -> dict[str, int]:
     try:
         return admit(books, booking, timezone.now().timestamp(), without=replacing)
     except Refused as refusal:

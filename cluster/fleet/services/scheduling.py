@@ -55,7 +55,7 @@ def take_down(machines: Sequence[Machine], *, by: User) -> None:
         schedule = Schedule(timezone.now())
         scheduled = _as_scheduled(machines, schedule)
         down = schedule.keys_of(schedule.taken_down())
-        if already := [machine for machine in machines if schedule.is_among(machine, down)]:
+        if already := [machine for machine in scheduled if schedule.is_among(machine, down)]:
             raise BadInput(f"these machines are not draining, but down already: {some_of(already)}")
         window = MaintenanceWindow(start=schedule.now, reason=TAKEN_DOWN, down=True)
         _swap([], [Entry(window, scheduled, schedule.roster.agents_of(*scheduled))], "maintenance.down", by)
@@ -67,9 +67,9 @@ def bring_up(machines: Sequence[Machine], *, by: User) -> None:
     _check_list(machines)
     with configuration_change():
         schedule = Schedule(timezone.now())
-        leaving = schedule.keys_of(_as_scheduled(machines, schedule))
-        down = schedule.keys_of(schedule.statuses()[1])
-        if draining := [machine for machine in machines if not schedule.is_among(machine, down)]:
+        scheduled = _as_scheduled(machines, schedule)
+        leaving, down = schedule.keys_of(scheduled), schedule.keys_of(schedule.statuses()[1])
+        if draining := [machine for machine in scheduled if not schedule.is_among(machine, down)]:
             raise BadInput(f"these machines are not down: {some_of(draining)}")
         old, new = [], []
         for entry in schedule.entries:
@@ -128,9 +128,10 @@ def _as_scheduled(machines: Sequence[Machine], schedule: Schedule) -> list[Machi
     found: dict[Machine, None] = {}
     for machine in machines:
         keys = [key for key in (machine.folded(), *schedule.roster.agents_of(machine)) if key in scheduled]
-        if not keys:
+        by_name_alone = (other for other in scheduled.get(Machine(machine.hostname.lower()), ()) if not other.ip)
+        if not (matching := scheduled[keys[0]] if keys else dict.fromkeys(by_name_alone)):
             raise BadInput(f"the machine {machine} is not in the maintenance schedule")
-        found |= scheduled[keys[0]]
+        found |= matching
     return list(found)
 
 

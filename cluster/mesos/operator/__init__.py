@@ -1,0 +1,1 @@
+"""Mesos's operator routes, v0 and v1."""

@@ -1,0 +1,82 @@
+"""What tasks and offers hold, and sums of that. Most hold the same few things, so each is worked out once."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+
+from allocation.amounts import PORTS
+from allocation.parcels import PLAIN, Origin, Parcel
+from allocation.ranges import joined, ranges_of
+from allocation.resources import Resources
+from cluster.mesos_json.loose import Json
+from cluster.mesos_json.resources import flat, parcel_json
+from cluster.mesos_json.roles import role_out
+
+_REMEMBERED = 8192
+
+
+class Holding:
+    """A parcel in a role's hands. What it gives is shared, and must not be changed."""
+
+    def __init__(self, role: str, parcel: Parcel) -> None:
+        self.role, self.parcel = role_out(role), parcel
+
+    @cached_property
+    def flat(self) -> Json:
+        return flat(self.parcel.flat())
+
+    @cached_property
+    def full(self) -> list[Json]:
+        return parcel_json(self.parcel, allocated_to=self.role)
+
+
+@lru_cache(_REMEMBERED)
+def stored_holding(role: str, parcel: str) -> Holding:
+    return Holding(role, Parcel.from_json(json.loads(parcel)))
+
+
+@lru_cache(_REMEMBERED)
+def job_holding(role: str, amounts: str, ports: str = "[]") -> Holding:
+    """A job's task is tied to no reservation, so all that it has is shown as unreserved."""
+    resources = Resources.of(json.loads(amounts) | {PORTS: ranges_of(json.loads(ports))})
+    return Holding(role, Parcel({PLAIN: resources}))
+
+
+Held = list[tuple[Holding, int]]
+"""Each with how many times it is held."""
+
+
+def flat_sum(held: Held) -> Json:
+    if len(held) == 1 and held[0][1] == 1:
+        return held[0][0].flat
+    return flat(_sum((part, times) for holding, times in held for part in holding.parcel.parts.values()))
+
+
+def full_sum(held: Held) -> list[Json]:
+    """One entry for each role, origin and name."""
+    by_role: defaultdict[str, Held] = defaultdict(list)
+    for entry in held:
+        by_role[entry[0].role].append(entry)
+    return [entry for role, its in by_role.items() for entry in _of_one_role(role, its)]
+
+
+def _of_one_role(role: str, held: Held) -> list[Json]:
+    if len(held) == 1 and held[0][1] == 1:
+        return held[0][0].full
+    parts: defaultdict[Origin, list[tuple[Resources, int]]] = defaultdict(list)
+    for holding, times in held:
+        for origin, part in holding.parcel.parts.items():
+            parts[origin].append((part, times))
+    return parcel_json(Parcel({origin: _sum(alike) for origin, alike in parts.items()}), allocated_to=role)
+
+
+def _sum(parts: Iterable[tuple[Resources, int]]) -> Resources:
+    scalars: dict[str, int] = {}
+    ports: list[tuple[int, int]] = []
+    for part, times in parts:
+        for name, amount in part.scalars.items():
+            scalars[name] = scalars.get(name, 0) + amount * times
+        if part.ranges:
+            ports += part.ranges.get(PORTS, ())
+    return Resources(scalars, {PORTS: joined(ports)} if ports else {})
