@@ -38,7 +38,10 @@ def test_both_formats_are_read_and_written(fields, origin):
     for format in (Format.OLD, Format.NEW, Format.BOTH):
         (written,) = parcel_json(parcel, format, "eng")
         assert parse_parcel(written) == parcel
-        assert ("role" in written, "reservations" in written) == (format != Format.NEW, format != Format.OLD and bool(origin.role))
+        assert ("role" in written, "reservations" in written) == (
+            format != Format.NEW,
+            format != Format.OLD and bool(origin.role),
+        )
 
 
 def test_entries_add_up_and_empty_ones_vanish():

@@ -45,7 +45,13 @@ def test_a_subscriber_follows_a_real_task_until_its_token_is_revoked(server):
             event = next(events)
             heard.append(event.get("task_updated", {}).get("state", event["type"]))
         told = [each for each in heard if each != "HEARTBEAT"]
-        assert told[:2] + told[-3:] == ["FRAMEWORK_ADDED", "TASK_ADDED", "TASK_RUNNING", "TASK_FINISHED", "FRAMEWORK_REMOVED"]
+        assert told[:2] + told[-3:] == [
+            "FRAMEWORK_ADDED",
+            "TASK_ADDED",
+            "TASK_RUNNING",
+            "TASK_FINISHED",
+            "FRAMEWORK_REMOVED",
+        ]
 
         server.delete(f"/api/tokens/{token['id']}/")
         assert {event["type"] for event in events} <= {"HEARTBEAT"}
