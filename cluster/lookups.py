@@ -27,7 +27,7 @@ def no_such(rows: QuerySet[M], name: str, *, key: str = "name") -> str:
 
 def afresh(row: M) -> M:
     """The row as it is stored now, locked. The caller's copy may be stale, or hold a form's unsaved values."""
-    current = type(row)._default_manager.select_for_update(no_key=True).filter(pk=row.pk).first()
+    current = row.__class__._default_manager.select_for_update(no_key=True).filter(pk=row.pk).first()
     if current is None:
         raise BadInput(f"this {row._meta.verbose_name} has been deleted")
     return current
