@@ -12,7 +12,7 @@ from allocation.offers.dealer import Dealer
 from allocation.offers.rescinding import Rescinder
 from allocation.offers.rivals import Rivals
 from allocation.order import Line, Tier
-from allocation.placement.openings import still_with_room, with_room
+from allocation.placement.openings import Reach, still_with_room, with_room
 from allocation.quota import all_fit_reservations, has_reservations, owed_by
 from allocation.starts import Starter
 from allocation.vectors import fits
@@ -35,6 +35,7 @@ class Sweep:
         self._may_evict: set[Ask] = set()
         self._roomy: set[Shape] = set()
         self._unspoken: set[Shape] = set()
+        self._reach = Reach(self._books, {}, moves.now)
         self._looked_at = moves.count
 
     def run(self) -> None:
@@ -90,7 +91,9 @@ class Sweep:
         if tier is Tier.FAIR_SHARE:
             asks = self._may_evict = self._evictor.with_a_cause(kind)
             held = [hold.lead for hold in books.holds.values() if hold.lead.ask and hold.lead.ask.kind == kind]
-            self._roomy, self._unspoken = with_room(books, by_shape), self._waiters.unspoken(by_shape)
+            self._reach = reach = Reach(books, by_shape, self._moves.now)
+            self._roomy = reach.narrowed(with_room(books, by_shape), by_shape)
+            self._unspoken = self._waiters.unspoken(by_shape, reach)
         else:
             asks = self._owed(kind) if tier is Tier.OWED else self._with_reservations(kind)
             held = [hold.lead for hold in books.holds.values() if hold.lead.ask in asks]
@@ -145,10 +148,10 @@ class Sweep:
     def _give_up(self, group: Group, ask: Ask) -> None:
         self._stuck.add(self._pass_over(group, ask))
         if self._roomy and (self._looked_at != self._moves.count or group.shape not in self._books.full):
-            self._roomy = still_with_room(self._books, self._roomy, group.shape)
+            self._roomy = self._reach.narrowed(still_with_room(self._books, self._roomy, group.shape), [group.shape])
             self._looked_at = self._moves.count
         if self._waiters.note(group, ask):
-            self._unspoken = self._waiters.unspoken(self._unspoken)
+            self._unspoken = self._waiters.unspoken(self._unspoken, self._reach)
             self._stuck.add(self._pass_over(group, ask))  # it may have a hold now
 
 

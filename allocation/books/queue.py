@@ -76,7 +76,9 @@ class Queue:
         shapes = tuple(member.shape for member in tasks)
         need = sum(member.shape.need * count for member, count in tasks.items())
         kind = next((name for name in self.scarce if any(name in shape.amounts for shape in shapes)), None)
-        ask = Ask(group.job.role, group.job.priority, group.shape, need, mask_of(need), kind, signature, shapes)
+        ask = Ask(
+            group.job.role, group.job.priority, group.shape, need, mask_of(need), kind, signature, shapes, group.job
+        )
         self._by_signature[signature] = ask
         self.asks.setdefault(kind, {}).setdefault(ask.shape, {})[ask] = None
         ask.role.asks[ask] = None

@@ -196,5 +196,6 @@ class Ask:
     kind: Kind
     signature: object
     shapes: tuple[Shape, ...]
+    job: Job  # the first that had it; all have the same terms
     groups: int = 0
     notes: dict[type, object] = field(default_factory=dict)  # what searches have learnt about it, by class

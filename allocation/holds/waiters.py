@@ -12,6 +12,7 @@ from allocation.holds.planning import fits_when_empty, plan_hold
 from allocation.holds.review import forecast, wants_only_room
 from allocation.moves import Moves
 from allocation.placement.admission import gives_way, open_to
+from allocation.placement.openings import Reach
 from allocation.vectors import Mask, fits, less
 
 
@@ -23,9 +24,9 @@ class Waiters:
         self._displaced = displaced  # once a cycle, so that two jobs cannot go on taking a hold from each other
         self._wanted: dict[Mask, AgentSet] = {}  # by the resources that earlier jobs want there
 
-    def unspoken(self, shapes: Iterable[Shape]) -> set[Shape]:
+    def unspoken(self, shapes: Iterable[Shape], reach: Reach) -> set[Shape]:
         """Those whose first waiter might be the first for some room."""
-        return set(filter(self._unwanted, shapes))
+        return {shape for shape in shapes if (hosts := self._unwanted(shape)) and hosts & reach.of(shape)}
 
     def _unwanted(self, shape: Shape) -> AgentSet:
         """The shape's hosts that no earlier job is waiting for."""

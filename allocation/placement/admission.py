@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from allocation.books.agents import Agent
-from allocation.books.fleet import AgentSet
+from allocation.books.fleet import AgentSet, Fleet
 from allocation.books.holds import Hold
 from allocation.books.ledger import Ledger
 from allocation.books.work import Ask, Group, Job
@@ -12,6 +12,7 @@ from allocation.quota import fits_reservation, owed_by
 from allocation.specs import NEVER, Policy
 
 CLEAR, FAR_OFF, RUNS_INTO = range(3)
+MOST_TERMS_KEPT = 256
 
 
 def window_rank(policy: Policy, job: Job, opens: float, start: float) -> int | None:
@@ -30,6 +31,16 @@ def by_window_rank(books: Ledger, job: Job, start: float) -> dict[int, AgentSet]
     fleet, policy = books.fleet, books.policy
     if not fleet.windows.mask:
         return {CLEAR: fleet.everyone}
+    known: dict[object, dict[int, AgentSet]] = fleet.noted(None, by_window_rank, dict)
+    terms = job.time_limit, job.preemptible, start
+    if terms not in known:
+        if len(known) > MOST_TERMS_KEPT:
+            known.clear()
+        known[terms] = _by_window_rank(fleet, policy, job, start)
+    return known[terms]
+
+
+def _by_window_rank(fleet: Fleet, policy: Policy, job: Job, start: float) -> dict[int, AgentSet]:
     allowed = fleet.windows.late_enough(lambda opens: window_rank(policy, job, opens, start) is not None)
     far_off = fleet.windows.late_enough(lambda opens: window_rank(policy, job, opens, start) == FAR_OFF)
     ranks = {CLEAR: fleet.everyone ^ fleet.windows.mask, FAR_OFF: far_off, RUNS_INTO: 0}

@@ -106,11 +106,7 @@ class Finder:
         return None
 
     def _rank_part(self, part: _Part) -> Ranking:
-        part.is_own = part.among != part.zone.mask
-        if part.is_own:
-            part.ranking = Ranking(self._books, self._group.shape, part.zone, part.among, part.inside)
-        else:
-            part.ranking = ranking_for(self._books, self._group.shape, part.zone, part.inside)
+        part.ranking = ranking_for(self._books, self._group.shape, part.zone, part.inside, part.among)
         return part.ranking
 
     def _admits(self, agent: Agent, part: _Part, tried: Collection[Agent]) -> bool:

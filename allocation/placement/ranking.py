@@ -17,6 +17,7 @@ from allocation.placement.value import valuer_of
 from allocation.quota import fits_reservation, own_unused
 from allocation.vectors import GUARD, fits, less, mask_of
 
+MOST_PARTS_KEPT = 8
 _ROOM = (1 << LOSS_SHIFT) - 1  # the part of a rank that is the agent's own
 
 
@@ -146,9 +147,13 @@ class BestFit(Ranking):
         self._next = len(ranks)
 
 
-def ranking_for(books: Books, shape: Shape, zone: Zone, inside: Inside | None = None) -> Ranking:
-    """Of the whole zone. It is kept, and shared by all who ask."""
+def ranking_for(
+    books: Books, shape: Shape, zone: Zone, inside: Inside | None = None, among: AgentSet | None = None
+) -> Ranking:
+    """Of the whole zone, or of some of it. It is kept, and shared by all who ask."""
     by_value = zone.has_gpus and books.by_value
+    if among is not None and among != zone.mask:
+        return _ranking_among(books, shape, zone, inside, among)
 
     def make() -> Ranking:
         is_plain = not (by_value or shape.gpus or shape.prefer or zone.reserved)
@@ -158,6 +163,17 @@ def ranking_for(books: Books, shape: Shape, zone: Zone, inside: Inside | None = 
         return books.fleet.noted(shape, (zone, inside), make)
     rankings = valuer_of(books).rankings
     return rankings.get((shape, zone, inside)) or rankings.setdefault((shape, zone, inside), make())
+
+
+def _ranking_among(books: Books, shape: Shape, zone: Zone, inside: Inside | None, among: AgentSet) -> Ranking:
+    """The parts that windows leave open shift with time, so only the latest few are kept."""
+    valuer = valuer_of(books) if zone.has_gpus and books.by_value else None
+    kept: dict[object, Ranking] = books.fleet.noted(shape, (_ranking_among, zone), dict)
+    key = inside, among, valuer
+    kept[key] = ranking = kept.pop(key, None) or Ranking(books, shape, zone, among, inside)
+    if len(kept) > MOST_PARTS_KEPT:
+        del kept[next(iter(kept))]
+    return ranking
 
 
 def _drawbacks(agent: Agent, shape: Shape) -> int:
