@@ -1,67 +1,47 @@
-"""Copying the books in two steps, so that they need stand still only for the first, which is short."""
+"""Books to try things on. Once made, they are put back or brought up to date at the cost of what has changed."""
 
-from collections.abc import Callable, Iterable, Set
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
 
 from allocation.books import Books
 from allocation.books.fleet import Fleet
-from allocation.books.work import RUNNING, STOPPING, Group, Job, Run
-from allocation.specs import NEVER, JobSpec, TaskKey
+from allocation.books.roles import Account, History
+from allocation.books.work import RUNNING, Group, Run
+from allocation.foresight.likeness import Likeness
+from allocation.specs import NEVER, Configuration, TaskKey
 
 STEPS_BETWEEN_PAUSES = 200
+MOST_FOLLOWED = 30_000  # changed tasks and jobs: a new copy is quicker for more
 
 Pause = Callable[[], None]
 """Called often during long work. It may wait, or raise to end the work."""
 
 
-class Tasks(NamedTuple):
-    """Of one group. The runs are the original's, so only what never changes in a run is read from them."""
-
-    negated_waiting: list[int]
-    runs: dict[int, Run]
-
-
-class Likeness:
-    """The books at one moment, without frameworks' offers, which are soon answered or taken back."""
-
-    def __init__(self, books: Books) -> None:
-        # The books know none of these, so whoever does fills them in.
-        self.kill_times: dict[TaskKey, float] = {}  # of stopping tasks; without one, a task has all its grace left
-        self.ending: set[TaskKey] = set()  # the stopping tasks that will not wait again
-        self.restarting: set[int] = set()  # the jobs whose tasks wait again after their time limit
-        self.by_value, self.configuration, self.memory = books.by_value, books.configuration, books.memory()
-        self.agents = [agent.spec for agent in books.agents.values()]
-        self.stopping = {run for agent in books.vacating for run in agent.runs if run.state is STOPPING}
-        self.jobs: dict[int, tuple[JobSpec, list[Tasks]]] = {
-            job.id: (job.spec, [Tasks(group.waiting.negated[:], group.runs.copy()) for group in job.groups])
-            for job in books.jobs.values()
-        }
-        for claim in books.claims:  # the memory has them
-            tasks = self.jobs[claim.group.job.id][1][claim.group.position]
-            tasks.negated_waiting.append(-tasks.runs.pop(claim.number).number)
-
-    def run_of(self, key: TaskKey) -> Run | None:
-        job = self.jobs.get(key.job)
-        return job[1][key.group].runs.get(key.number) if job else None
+def no_pause() -> None:
+    pass
 
 
 class Copy(Books):
-    """Books that pause now and then, and can be put back as they were. No task in them ends by itself."""
+    """No task in it ends by itself. Whoever moves a task or edits a job notes that in `moved` or `edited`."""
 
-    def __init__(self, likeness: Likeness, pause: Pause) -> None:
-        self._pause, self._steps = pause, 0
+    def __init__(self, likeness: Likeness, pause: Pause = no_pause) -> None:
+        self.pause, self._steps = pause, 0
         super().__init__(by_value=likeness.by_value)
         self.likeness = likeness
+        self.moved: set[TaskKey] = set()
+        self.edited: set[int] = set()
+        self.is_sound = True  # no pause has ended work on it half done
         self.newest_start = -NEVER  # of a task that can be evicted
+        self._accounts: dict[Account, tuple[int, History | None]] = {}
         self.configure(likeness.configuration)
-        for agent in likeness.agents:
-            self.put_agent(agent)
+        for spec in likeness.agents.values():
+            self.put_agent(spec)
             self._step()
         for job_id in likeness.jobs:
             self._tell_job(job_id, in_bulk=True)
-        for agent_in_copy in self.agents.values():
-            agent_in_copy.refresh()
-        self.restore(likeness.memory)
+        for agent in self.agents.values():
+            agent.refresh()
+        self._restore_memory()
 
     @property
     def fleet(self) -> Fleet:
@@ -73,30 +53,43 @@ class Copy(Books):
     def fleet(self, fleet: Fleet) -> None:
         self._fleet = fleet
 
-    def put_back(self, tasks: Set[TaskKey], jobs: Iterable[int]) -> None:
-        """These tasks have moved, and these jobs were added, changed or removed."""
-        likeness, retold = self.likeness, set(jobs)
-        for claim in list(self.claims):
-            self.requeue(claim)
-        for job_id in sorted(retold):
-            self.remove_job(job_id)
-        moved = sorted(key for key in tasks if key.job not in retold)
-        for key in moved:
-            self.tasks_wait(key.job, key.group, [key.number])
-        for job_id in {key.job for key in moved}:
-            self._reset_last_start(self.jobs[job_id])
-        for key in moved:
-            if run := likeness.run_of(key):
-                self._tell_run(key, run)
-        self.configure(likeness.configuration)
-        for job_id in sorted(retold & likeness.jobs.keys()):
-            self._tell_job(job_id, in_bulk=False)
-        for account in self.roles.accounts():
-            account.turn, account.history, account.past = 0, None, 0
-        for job in self.jobs.values():
-            if job.borrowers:
-                job.borrowers = set()
-        self.restore(likeness.memory)
+    def configure(self, configuration: Configuration) -> None:
+        """Other quotas and weights leave the agents ranked as they are, which saves most of a trial's time."""
+        before = self.configuration
+        if configuration is before or configuration == before:
+            return
+        same_roles = [role.name for role in configuration.roles] == [role.name for role in before.roles]
+        if self._stale or not same_roles or replace(configuration, roles=before.roles) != before:
+            super().configure(configuration)
+            return
+        self.configuration = configuration
+        self.roles.configure(configuration.roles)
+        self._fleet._reserve(self.roles, self.layout, configuration, self._fleet.made_at)
+        self.room_made.clear()
+        for role in self.roles:
+            for ask in role.asks:
+                ask.notes.clear()
+
+    def follow(self, likeness: Likeness) -> bool:
+        """Makes it a copy of that one. False if a new copy should be made instead."""
+        tasks, jobs = self.likeness.differences(likeness)
+        self.moved |= tasks
+        self.edited |= jobs
+        if not self.is_sound or len(self.moved) + len(self.edited) > MOST_FOLLOWED:
+            return False
+        self.likeness, self._accounts = likeness, {}
+        self._take_out_what_differs()
+        for name in self.agents.keys() - likeness.agents.keys():
+            self.remove_agent(name)
+        for name, spec in likeness.agents.items():
+            if name not in self.agents or self.agents[name].spec is not spec:
+                self.put_agent(spec)
+        self._tell_what_differs()
+        return True
+
+    def put_back(self) -> None:
+        self._take_out_what_differs()
+        self._tell_what_differs()
 
     def dismantle(self) -> None:
         """Its parts refer to each other, and the collector would stop every thread while it searched them all."""
@@ -104,31 +97,74 @@ class Copy(Books):
             agent.runs.clear()
             agent.zone.agents.clear()
             agent.zone.log.changed_at.clear()
-            agent.zone.unused_log.changed_at.clear()
         for job in self.jobs.values():
             for group in job.groups:
                 group.runs.clear()
             job.groups.clear()
-            job.role.jobs.clear()
-        for shape in (None, *self.shapes.values()):
-            self._fleet.forget(shape)  # type: ignore[arg-type]
-        if self.valuer:
-            self.valuer.rankings.clear()
+        for role in self.roles:
+            role.jobs.clear()
+            role.owners.clear()
+        vars(self._fleet).clear()
         vars(self).clear()
 
     def _step(self) -> None:
         self._steps += 1
         if not self._steps % STEPS_BETWEEN_PAUSES:
-            self._pause()
+            self.is_sound = False
+            self.pause()
+            self.is_sound = True
 
     def _note_deadline(self, run: Run) -> None:
         pass
 
+    def _take_out_what_differs(self) -> None:
+        for claim in list(self.claims):
+            self.requeue(claim)
+        for job_id in sorted(self.edited):
+            self.remove_job(job_id)
+        for key in self.moved:
+            self.task_done(key)
+
+    def _tell_what_differs(self) -> None:
+        likeness, by_group = self.likeness, dict[tuple[int, int], list[int]]()
+        self.configure(likeness.configuration)
+        for job_id in sorted(self.edited & likeness.jobs.keys()):
+            self._tell_job(job_id, in_bulk=False)
+        for job_id, position, number in sorted(self.moved):
+            if job_id not in self.edited:
+                by_group.setdefault((job_id, position), []).append(number)
+        for (job_id, position), numbers in by_group.items():
+            negated_waiting, runs = likeness.jobs[job_id].groups[position]
+            waiting = set(negated_waiting)
+            self.tasks_wait(job_id, position, [number for number in numbers if -number in waiting])
+            for number in filter(runs.__contains__, numbers):
+                self._tell_run(TaskKey(job_id, position, number), runs[number])
+            self._note_last_start(job_id)
+        for job in self.jobs.values():
+            if job.borrowers:
+                job.borrowers = set()
+        self.moved, self.edited = set(), set()
+        self.valuer = None  # or one trial's placements would hang on the trials before it
+        self._restore_memory()
+
+    def _restore_memory(self) -> None:
+        """Accounts may be many thousands, so they are found by name only once."""
+        known, unknown, found = self._accounts, (0, None), 0
+        for account in self.roles.accounts():
+            saved = known.get(account, unknown)
+            (account.turn, account.history), account.past = saved, 0
+            found += saved is not unknown
+        if known and found == len(known):
+            self.restore(self.likeness.memory | {"accounts": {}})
+        else:
+            self.restore(self.likeness.memory)
+            self._accounts = {account: (account.turn, account.history) for account in self.roles.accounts()}
+
     def _tell_job(self, job_id: int, *, in_bulk: bool) -> None:
         spec, groups = self.likeness.jobs[job_id]
         self.put_job(spec)
-        job, stopping = self.jobs[job_id], self.likeness.stopping
-        for group, (negated_waiting, runs) in zip(job.groups, groups, strict=True):
+        stopping = self.likeness.stopping
+        for group, (negated_waiting, runs) in zip(self.jobs[job_id].groups, groups, strict=True):
             self._step()
             if negated_waiting:
                 self.tasks_wait(job_id, group.position, [-negated for negated in negated_waiting])
@@ -139,18 +175,19 @@ class Copy(Books):
             else:
                 for number, run in runs.items():
                     self._tell_run(TaskKey(job_id, group.position, number), run)
-        if job.preemptible and any(runs for _, runs in groups):
-            self.newest_start = max(self.newest_start, _last_start(groups))
-        self._reset_last_start(job)
+        self._note_last_start(job_id)
 
-    def _reset_last_start(self, job: Job) -> None:
-        job.last_start = max(job.spec.submitted_at, _last_start(self.likeness.jobs[job.id][1]))
+    def _note_last_start(self, job_id: int) -> None:
+        job, last_start = self.jobs[job_id], self.likeness.jobs[job_id].last_start
+        job.last_start = max(job.spec.submitted_at, last_start)
+        if job.preemptible and last_start > self.newest_start:
+            self.newest_start = last_start
 
     def _tell_run(self, key: TaskKey, run: Run) -> None:
         self.task_runs(key, run.agent.name, run.started_at, run.gpus, run.ports, run in self.likeness.stopping)
 
     def _book_in_bulk(self, group: Group, runs: dict[int, Run]) -> None:
-        """What `book` does for each, five times as fast. It must come before the first `prepare`."""
+        """What `book` does for each, several times as fast. It must come before the first `prepare`."""
         agents, job, need = self.agents, group.job, group.shape.need
         for number, original in runs.items():
             agent = agents[original.agent.name]
@@ -159,11 +196,7 @@ class Copy(Books):
             agent.used += need
         for account in job.accounts:
             account.used += need * len(runs)
-        for role in () if job.preemptible else (self.roles.root, *job.role.lineage):
-            role.firm += need * len(runs)
+        if not job.preemptible:
+            self.charge_firm(job.role, need * len(runs))
         self._count_tasks(group, len(runs))
         self.queue.changed[job] = None
-
-
-def _last_start(groups: list[Tasks]) -> float:
-    return max([run.started_at for _, runs in groups for run in runs.values()], default=-NEVER)

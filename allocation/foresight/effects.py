@@ -70,7 +70,7 @@ def evictions_in(trial: Trial, stops: Iterable[Stopped]) -> dict[int, Effect]:
     for job, its in by_job.items():
         cause = Counter(stop.cause for stop, _ in its).most_common(1)[0][0]
         for_job = next(stop.for_job for stop, _ in its if stop.cause is cause)
-        effect = effect_on(likeness.jobs[job][0], len(its), min(at for _, at in its))
+        effect = effect_on(likeness.jobs[job].spec, len(its), min(at for _, at in its))
         effects[job] = replace(effect, cause=cause.value, why=why_evicted(cause, _claimant(trial, for_job)))
     return effects
 
@@ -79,7 +79,7 @@ def _claimant(trial: Trial, job_id: int | None) -> JobSpec | None:
     """A proposed job has no id to be called by."""
     likeness = trial.books.likeness
     if job_id in likeness.jobs:
-        return likeness.jobs[job_id][0]
+        return likeness.jobs[job_id].spec
     job = None if job_id is None else trial.books.jobs.get(job_id)
     return replace(job.spec, id=0) if job else None
 

@@ -1,53 +1,64 @@
 """When a job's next task will start, found by playing on with every task running to its time limit."""
 
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from allocation.amounts import counted
-from allocation.books.work import KEPT, RUNNING, Job
+from allocation.books.work import KEPT, RUNNING, Group, Job
+from allocation.foresight.copying import Copy
+from allocation.foresight.counting import counted_start
 from allocation.foresight.holders import hosts_of
-from allocation.foresight.trial import OutOfTime, Trial
+from allocation.foresight.trial import Trial
 from allocation.reasons import Reason, reasons_for
 from allocation.reasons.wording import from_now
 from allocation.specs import NEVER
 
 MOST_CYCLES = 1000  # services that restart at their time limits go on for ever
+MOST_TIMED_OUT = 4000
+MOST_AGENTS_THROUGH_CALENDAR = 2000  # whenever a window or reservation begins or ends, all are ranked afresh
+
+_TOO_LONG = "playing this cluster so far forward would take too long"
 
 
 class Estimate(NamedTuple):
     at: float | None
     message: str
-    not_before: float | None = None  # where playing was cut short
+    is_rough: bool = False  # counted, not played
 
 
 NEVER_FITS = Estimate(None, "No start can be given: waiting will not help while the agents and limits are as they are.")
-TOO_LARGE = Estimate(None, "No start can be given: playing this cluster forward takes too long.")
+TOO_LARGE = Estimate(None, f"No start can be given: {_TOO_LONG}.")
 
 
-def estimate_start(trial: Trial, job_id: int, reasons: Sequence[Reason], is_late: Callable[[], bool]) -> Estimate:
-    """The trial must be at its beginning, and is spent afterwards."""
-    job, now = trial.books.jobs[job_id], trial.began
-    waiting, held_for, cycles = _waiting(job), job.hold.at if job.hold else NEVER, 0
-    unplayed = now
+def played_start(trial: Trial, job_id: int, reasons: Sequence[Reason], is_late: Callable[[], bool]) -> Estimate | None:
+    """None if playing was cut short. The trial must be at its beginning."""
+    books, job, cycles = trial.books, trial.books.jobs[job_id], count()
+    waiting = _waiting(job)
 
     def has_started() -> bool:
         return any((run := job.groups[group].runs.get(number)) and run.state is RUNNING for group, number in waiting)
 
-    def is_done() -> bool:
-        nonlocal cycles, unplayed
-        cycles, unplayed = cycles + 1, trial.next_event()
-        return has_started() or cycles > MOST_CYCLES or is_late()
-
-    try:
-        trial.play(NEVER, is_done)
-    except OutOfTime:
-        if not has_started():
-            return _cut_short(unplayed, held_for, now)
+    until = books.fleet.valid_until - 1 if len(books.agents) > MOST_AGENTS_THROUGH_CALENDAR else NEVER
+    trial.play(until, lambda: has_started() or next(cycles) > MOST_CYCLES or is_late(), MOST_TIMED_OUT)
     if has_started():
         return Estimate(trial.now, _when(trial, job))
-    if unplayed != NEVER:
-        return _cut_short(unplayed, held_for, now)
+    if trial.next_event() != NEVER:
+        return None
     return Estimate(None, f"No start can be given: {_what_has_no_end(trial, job, reasons)}.")
+
+
+def rough_start(books: Copy, job: Job, ahead: Sequence[Group], reasons: Sequence[Reason], now: float) -> Estimate:
+    """For when playing is cut short."""
+    if job.hold and job.hold.at != NEVER:
+        return Estimate(job.hold.at, f"The room that is held for it should be free {from_now(job.hold.at, now)}.", True)
+    at, whom = counted_start(books, job, ahead, reasons), "it and the jobs ahead of it" if ahead else "it"
+    if at is None:
+        return TOO_LARGE
+    if at == NEVER:
+        return Estimate(None, f"No start can be given: time limits will not free enough for {whom}.")
+    message = f"Time limits will have freed enough for {whom} {from_now(at, now)}. That is only counted: {_TOO_LONG}."
+    return Estimate(max(at, now), message, True)
 
 
 def _waiting(job: Job) -> list[tuple[int, int]]:
@@ -57,30 +68,13 @@ def _waiting(job: Job) -> list[tuple[int, int]]:
 
 
 def _when(trial: Trial, job: Job) -> str:
-    it = (
-        "Its next task"
-        if any(trial.books.likeness.jobs[job.id][1][group.position].runs for group in job.groups)
-        else "It"
-    )
+    it = "Its next task" if any(runs for _, runs in trial.books.likeness.jobs[job.id].groups) else "It"
     if trial.now == trial.began:
         return f"{it} should start with the next cycle."
     terms = "if nothing else arrives"
     if trial.timed_out:
         terms += " and tasks run to their time limits; sooner if they end early"
     return f"{it} should start {from_now(trial.now, trial.began)}, {terms}."
-
-
-def _cut_short(unplayed: float, held_for: float, now: float) -> Estimate:
-    if held_for != NEVER:
-        return Estimate(held_for, f"The room that is held for it should be free {from_now(held_for, now)}.")
-    if unplayed - now < 1:
-        return TOO_LARGE
-    return Estimate(
-        None,
-        "No start can be given: playing this cluster further forward takes too long. Unless tasks end before their "
-        f"time limits, it is not sooner than {from_now(unplayed, now)}.",
-        unplayed,
-    )
 
 
 def _what_has_no_end(trial: Trial, job: Job, before: Sequence[Reason]) -> str:

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from allocation.books.work import KEPT
-from allocation.foresight.copying import Likeness, Pause
-from allocation.foresight.estimates import NEVER_FITS, TOO_LARGE, Estimate, estimate_start
+from allocation.foresight.copying import Copy
+from allocation.foresight.estimates import NEVER_FITS, TOO_LARGE, Estimate, played_start, rough_start
 from allocation.foresight.holders import Holding, holdings, hosts_of
 from allocation.foresight.line import Place, place_in_line
 from allocation.foresight.remedies import Bench, Remedy, remedies_for
@@ -15,7 +15,7 @@ from allocation.reasons import Reason
 from allocation.reasons.lasting import GANG_TOO_BIG, never_fits
 
 # When these parts of the time allowed are spent, no further remedy is tried, and no further cycle is played.
-FOR_REMEDIES, FOR_ESTIMATE = 0.7, 0.9
+FOR_REMEDIES, FOR_ESTIMATE = 0.75, 1.0
 
 
 @dataclass(slots=True)
@@ -34,37 +34,36 @@ class Explanation:
 
 
 def explain(
-    likeness: Likeness,
-    job_id: int,
-    reasons: Sequence[Reason],
-    now: float,
-    pause: Pause = lambda: None,
-    spent: Callable[[], float] = lambda: 0,
+    books: Copy, job_id: int, reasons: Sequence[Reason], now: float, spent: Callable[[], float] = lambda: 0
 ) -> Explanation:
     """`reasons` come from the books themselves, which have the offers. `spent` is the part of the time allowed."""
-    explanation = Explanation(job_id, now, reasons)
-    with suppress(OutOfTime), Trial(likeness, now, pause) as trial:
-        _describe(explanation, trial)
-        job = trial.books.jobs[job_id]
-        waiting = [spec for spec, group in zip(job.spec.groups, job.groups, strict=True) if group.waiting]
-        lasting = (never_fits(trial.books, replace(job.spec, groups=(spec,))) for spec in waiting)
-        if GANG_TOO_BIG in reasons or (never_fits(trial.books, job.spec) if job.gang else waiting and all(lasting)):
-            explanation.estimate = NEVER_FITS
-        if reasons and waiting and not job.spec.launch:
+    explanation, trial = Explanation(job_id, now, reasons), Trial(books, now)
+    with suppress(OutOfTime):
+        explanation.estimate = _describe(explanation, books)
+        job = books.jobs[job_id]
+        if reasons and any(group.waiting for group in job.groups) and not job.spec.launch:
             _find_remedies(explanation, Bench(trial, job_id, reasons, lambda: spent() > FOR_REMEDIES))
         else:
             explanation.tried_all = True
         if explanation.estimate is not NEVER_FITS:
-            explanation.estimate = estimate_start(trial, job_id, reasons, lambda: spent() > FOR_ESTIMATE)
+            played = played_start(trial, job_id, reasons, lambda: spent() > FOR_ESTIMATE)
+            explanation.estimate = played or explanation.estimate
     return explanation
 
 
-def _describe(explanation: Explanation, trial: Trial) -> None:
-    books, job = trial.books, trial.books.jobs[explanation.job]
-    books.prepare(trial.now)
+def _describe(explanation: Explanation, books: Copy) -> Estimate:
+    """Returns what can be said of its start without playing."""
+    books.prepare(explanation.at)
+    job, reasons = books.jobs[explanation.job], explanation.reasons
     explanation.waiting = sum(len(group.waiting) for group in job.groups) + len(job.runs(KEPT))
     explanation.agents, explanation.hosts = len(books.agents), len(hosts_of(books, job))
-    explanation.place, explanation.holdings = place_in_line(books, job), holdings(books, job, explanation.reasons)
+    explanation.holdings = holdings(books, job, reasons)
+    explanation.place, rivals = place_in_line(books, job)
+    waiting = [spec for spec, group in zip(job.spec.groups, job.groups, strict=True) if group.waiting]
+    together = [job.spec.groups] if job.gang else [(spec,) for spec in waiting]
+    if GANG_TOO_BIG in reasons or (waiting and all(never_fits(books, replace(job.spec, groups=it)) for it in together)):
+        return NEVER_FITS
+    return rough_start(books, job, rivals, reasons, explanation.at)
 
 
 def _find_remedies(explanation: Explanation, bench: Bench) -> None:

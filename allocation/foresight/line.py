@@ -34,14 +34,14 @@ class Place(NamedTuple):
     message: str
 
 
-def place_in_line(books: Books, job: Job) -> Place | None:
-    """None if none of its tasks is in line. The books must be prepared."""
+def place_in_line(books: Books, job: Job) -> tuple[Place | None, list[Group]]:
+    """None if none of its tasks is in line; and those ahead that want the same room. The books must be prepared."""
     ahead: dict[Job, tuple[Tier, Group]] = {}
     for tier, group in _in_order(books) if any(group.ask for group in job.groups) else ():
         if group.job is job:
             return _place(books, tier, group, list(ahead.values()))
         ahead.setdefault(group.job, (tier, group))
-    return None
+    return None, []
 
 
 def _in_order(books: Books) -> Iterator[tuple[Tier, Group]]:
@@ -75,7 +75,7 @@ def _tier(books: Books, group: Group) -> Tier:
     return "owed" if ask and owed_by(ask.role, ask.need, ask.mask, books.fleet.scarce) else "fair_share"
 
 
-def _place(books: Books, tier: Tier, own: Group, ahead: list[tuple[Tier, Group]]) -> Place:
+def _place(books: Books, tier: Tier, own: Group, ahead: list[tuple[Tier, Group]]) -> tuple[Place, list[Group]]:
     fleet = books.fleet
     hosts, wanted = fleet.hosts(own.shape).mask, own.shape.mask & fleet.scarce or own.shape.mask
     rivals = [(its, it) for its, it in ahead if it.shape.mask & wanted and fleet.hosts(it.shape).mask & hosts]
@@ -84,7 +84,8 @@ def _place(books: Books, tier: Tier, own: Group, ahead: list[tuple[Tier, Group]]
         for its, group in rivals[:MOST_NAMED]
     )
     position, waiting = len(ahead) + 1, len(books.queue.waiting_jobs)
-    return Place(position, waiting, tier, len(rivals), first, _sentence(position, waiting, len(rivals)))
+    place = Place(position, waiting, tier, len(rivals), first, _sentence(position, waiting, len(rivals)))
+    return place, [group for _, group in rivals]
 
 
 def _sentence(position: int, waiting: int, rivals: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from allocation.foresight.copying import Likeness, Pause
+from allocation.foresight.copying import Copy
 from allocation.foresight.effects import Effect, Effects, Outcome, beyond, in_order, outcome_of
 from allocation.foresight.later import at_windows, bookings_awaited, play_to_bookings
 from allocation.foresight.trial import OutOfTime, Trial
@@ -47,32 +47,26 @@ class _World(NamedTuple):
     is_settled: bool
 
 
-def preview(
-    likeness: Likeness,
-    now: float,
-    configuration: Configuration,
-    jobs: Sequence[JobSpec] = (),
-    pause: Pause = lambda: None,
-) -> Preview:
-    """Raises `OutOfTime` if the pause does so before both have settled."""
-    with Trial(likeness, now, pause) as trial:
-        new_ids = _make_change(trial, configuration, jobs)
-        changed = _settled(trial, None)
-        until = trial.quiet_at
-        settled_at = max([now, *trial.starts.values(), *(it.stop.kill_at for it in trial.stops.values())])
-        awaited = bookings_awaited(trial, likeness.configuration)
-        trial.undo()
-        anyway = _settled(trial, until)
-        is_complete, booked = changed.is_settled and anyway.is_settled, Outcome({}, {})
-        if awaited:
-            try:
-                without = play_to_bookings(trial, awaited)
-                trial.undo()
-                _make_change(trial, configuration, jobs)
-                trial.settle()
-                booked = Outcome(*map(beyond, play_to_bookings(trial, awaited), without))
-            except OutOfTime:
-                is_complete = False
+def preview(books: Copy, now: float, configuration: Configuration, jobs: Sequence[JobSpec] = ()) -> Preview:
+    """Raises `OutOfTime` if the copy's pause does so before both have settled."""
+    trial, likeness = Trial(books, now), books.likeness
+    new_ids = _make_change(trial, configuration, jobs)
+    changed = _settled(trial, None)
+    until = trial.quiet_at
+    settled_at = max([now, *trial.starts.values(), *(it.stop.kill_at for it in trial.stops.values())])
+    awaited = bookings_awaited(trial, likeness.configuration)
+    trial.undo()
+    anyway = _settled(trial, until)
+    is_complete, booked = changed.is_settled and anyway.is_settled, Outcome({}, {})
+    if awaited:
+        try:
+            without = play_to_bookings(trial, awaited)
+            trial.undo()
+            _make_change(trial, configuration, jobs)
+            trial.settle()
+            booked = Outcome(*map(beyond, play_to_bookings(trial, awaited), without))
+        except OutOfTime:
+            is_complete = False
 
     def listed(*parts: Effects) -> tuple[Effect, ...]:
         effects = _summed(parts)

@@ -1,15 +1,14 @@
 """Trying something on a copy of the books: change it, let time pass, look, and undo."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from heapq import heapify, heappop, heappush
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from allocation.books.work import KEPT, RUNNING, Run
 from allocation.cycle import run_cycle
-from allocation.foresight.copying import Copy, Likeness, Pause
-from allocation.plan import Stop
+from allocation.foresight.copying import Copy
+from allocation.plan import Plan, Stop
 from allocation.specs import NEVER, Configuration, JobSpec, TaskKey
 
 MOST_CYCLES_TO_SETTLE = 200
@@ -29,32 +28,24 @@ class Stopped(NamedTuple):
 class Trial:
     """Nothing arrives in it but what it is given, and a victim takes all of its grace."""
 
-    def __init__(self, likeness: Likeness, now: float, pause: Pause = lambda: None) -> None:
-        self.books, self.began, self._likeness, self._pause = Copy(likeness, pause), now, likeness, pause
+    def __init__(self, books: Copy, now: float) -> None:
+        self.books, self.began, self._likeness = books, now, books.likeness
         self._begin()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.books.dismantle()
 
     def _begin(self) -> None:
         self.now = self._wake_at = self.began
         self.starts: dict[TaskKey, float] = {}  # the latest of each task
         self.stops: dict[TaskKey, Stopped] = {}  # the first of each task
         self.timed_out = 0
-        self._moved: set[TaskKey] = set()
-        self._edited: set[int] = set()
         self._newest_start = self.books.newest_start
-        self._deadlines: list[tuple[float, TaskKey]] | None = None  # once tasks end at their time limits
+        self._deadlines: list[tuple[float, int, int, int]] | None = None  # once tasks end at their time limits
         times, gone_at = self._likeness.kill_times, self.began + self.books.policy.grace
         self._leaving = sorted(
             (max(times.get(run.key, gone_at), self.began), run.key) for run in self._likeness.stopping
         )
 
     def undo(self) -> None:
-        self.books.put_back(self._moved, self._edited)
+        self.books.put_back()
         self._begin()
 
     def configure(self, configuration: Configuration) -> None:
@@ -62,19 +53,19 @@ class Trial:
 
     def submit(self, spec: JobSpec) -> int:
         """As the youngest job. Returns the id that it is given."""
-        job_id = max(max(self._likeness.jobs, default=0), max(self._edited, default=0)) + 1
-        self._edited.add(job_id)
+        job_id = max(max(self._likeness.jobs, default=0), max(self.books.edited, default=0)) + 1
+        self.books.edited.add(job_id)
         self.books.put_job(replace(spec, id=job_id, submitted_at=self.now))
         for position, group in enumerate(spec.groups):
             self.books.tasks_wait(job_id, position, range(group.count))
         return job_id
 
     def amend(self, spec: JobSpec) -> None:
-        self._edited.add(spec.id)
+        self.books.edited.add(spec.id)
         self.books.put_job(spec)
 
     def withdraw(self, job_id: int) -> None:
-        self._edited.add(job_id)
+        self.books.edited.add(job_id)
         self.books.remove_job(job_id)
 
     def settle(self, until: float | None = None) -> bool:
@@ -93,22 +84,26 @@ class Trial:
     def quiet_at(self) -> float:
         return max(self.now, self._newest_start + self.books.policy.min_runtime)
 
-    def play(self, until: float, is_done: Callable[[], bool] = lambda: False) -> None:
+    def play(self, until: float, is_done: Callable[[], bool] = lambda: False, most_timed_out: float = NEVER) -> None:
         """With every task running to its time limit, or else for ever. It ends early if nothing more would happen."""
         if self._deadlines is None:
             jobs = (job for job in self.books.jobs.values() if job.time_limit != NEVER)
-            self._deadlines = [(run.deadline, run.key) for job in jobs for run in job.runs(RUNNING)]
+            self._deadlines = [
+                (run.started_at + job.time_limit, job.id, group.position, number)
+                for job in jobs
+                for group in job.groups
+                for number, run in group.runs.items()
+            ]
             heapify(self._deadlines)
         cycles = 0
         while not is_done() and (at := self.next_event()) <= until and at != NEVER:
             cycles += 1
             soonest = self.now + max((self.now - self.began) * ABOUT, 1) if cycles > EXACT_CYCLES else self.now
-            self.now = max(self.now, min(max(at, soonest), until))
+            at = max(self.now, min(max(at, soonest), until))
+            if most_timed_out != NEVER and self._due_by(at, most_timed_out - self.timed_out):
+                return
+            self.now = at
             self._cycle()
-
-    def started(self) -> Counter[int]:
-        """By job, the tasks that have started and still run."""
-        return Counter(key.job for key in self.starts if (run := self.books.run_of(key)) and run.state is RUNNING)
 
     def next_event(self) -> float:
         deadlines = self._deadlines or []
@@ -116,27 +111,38 @@ class Trial:
             heappop(deadlines)
         return min(self._wake_at, *(events[0][0] if events else NEVER for events in (self._leaving, deadlines)))
 
-    def _timing_out(self, at: float, key: TaskKey) -> Run | None:
-        run = self.books.run_of(key)
+    def _due_by(self, at: float, more_than: float) -> bool:
+        """Whether so many deadlines have come by then. A heap has them at its top."""
+        deadlines, due, to_see = self._deadlines or [], 0, [0]
+        while to_see and due <= more_than:
+            if (place := to_see.pop()) < len(deadlines) and deadlines[place][0] <= at:
+                due += 1
+                to_see += (2 * place + 1, 2 * place + 2)
+        return due > more_than
+
+    def _timing_out(self, at: float, job: int, group: int, number: int) -> Run | None:
+        run = self.books.run_of(TaskKey(job, group, number))
         return run if run and run.state is RUNNING and run.deadline == at else None
 
     def _cycle(self) -> None:
-        self._pause()
+        self.books.pause()
         self._end_what_is_due()
+        self._note(run_cycle(self.books, self.now))
+
+    def _note(self, plan: Plan) -> None:
         books, now = self.books, self.now
-        plan = run_cycle(books, now)
         self._wake_at = plan.wake_at
         for start in plan.starts:
             job = books.jobs[start.task.job]
             self.starts[start.task] = now
-            self._moved.add(start.task)
+            self.books.moved.add(start.task)
             if job.preemptible:
                 self._newest_start = max(self._newest_start, now)
             if self._deadlines is not None and job.time_limit != NEVER:
-                heappush(self._deadlines, (now + job.time_limit, start.task))
+                heappush(self._deadlines, (now + job.time_limit, *start.task))
         for stop in plan.stops:
             self.stops.setdefault(stop.task, Stopped(stop, now))
-            self._moved.add(stop.task)
+            self.books.moved.add(stop.task)
             heappush(self._leaving, (stop.kill_at, stop.task))
 
     def _end_what_is_due(self) -> None:
@@ -152,7 +158,7 @@ class Trial:
 
     def _end(self, run: Run, *, for_good: bool) -> None:
         key = run.key
-        self._moved.add(key)
+        self.books.moved.add(key)
         if not for_good:
             self.books.tasks_wait(key.job, key.group, [key.number])
             return

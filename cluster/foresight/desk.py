@@ -33,8 +33,9 @@ class Busy(APIException):
 class Allowance:
     """Of this thread's CPU time, so that a busy machine makes an answer late, but no poorer."""
 
-    def __init__(self, seconds: float) -> None:
-        self._began, self._seconds = time.thread_time(), seconds
+    def __init__(self, seconds: float, overrun: float = 1) -> None:
+        """Work that has not ended by itself at `overrun` times so many seconds is ended."""
+        self._began, self._seconds, self._overrun = time.thread_time(), seconds, overrun
         self._patience = LONGEST_GIVING_WAY
 
     def spent(self) -> float:
@@ -42,7 +43,7 @@ class Allowance:
         return (time.thread_time() - self._began) / self._seconds
 
     def pause(self) -> None:
-        if self.spent() >= 1:
+        if self.spent() >= self._overrun:
             raise OutOfTime
         if self._patience > 0:
             began = time.monotonic()
@@ -65,7 +66,7 @@ def answer(question: Hashable, work_out: Callable[[float], T]) -> T:
     """`work_out` is given the time. Those who ask the same at once get one answer."""
     if connection.in_atomic_block:  # what it has written may be rolled back, and its revision used again
         return work_out(timezone.now().timestamp())
-    asked_at = _position()
+    asked_at = position()
     if (kept := _fresh(question, asked_at)) is None:
         if not _places.acquire(blocking=False):
             raise Busy
@@ -83,9 +84,9 @@ def _in_turn(question: Hashable, asked_at: Position, work_out: Callable[[float],
     try:
         if kept := _fresh(question, asked_at):
             return kept
-        position, found = _position(), work_out(timezone.now().timestamp())
+        began_at, found = position(), work_out(timezone.now().timestamp())
         _kept.pop(question, None)
-        kept = _kept[question] = _Kept(position, time.monotonic() + REUSED_FOR, found)
+        kept = _kept[question] = _Kept(began_at, time.monotonic() + REUSED_FOR, found)
         if len(_kept) > MOST_KEPT:
             _kept.popitem(last=False)
         return kept
@@ -100,5 +101,5 @@ def _fresh(question: Hashable, asked_at: Position) -> _Kept | None:
     return kept if kept.position.revision >= asked_at.revision else None
 
 
-def _position() -> Position:
+def position() -> Position:
     return Position(*Pool.objects.values_list(*Position._fields).get(name=DEFAULT_POOL))

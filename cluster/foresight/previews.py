@@ -1,6 +1,7 @@
 """What a change would do, for every door that shows it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 
@@ -9,7 +10,7 @@ from allocation.foresight.trial import OutOfTime
 from allocation.specs import Configuration, JobSpec
 from cluster.cycles.reader import current_books
 from cluster.foresight.desk import Allowance, answer
-from cluster.foresight.likeness import likeness_of
+from cluster.foresight.standby import copy_of, likeness_of
 
 CPU_SECONDS = 10.0  # a change that moves tens of thousands of tasks is the one most worth waiting for
 
@@ -21,9 +22,9 @@ def preview_change(configuration: Configuration, jobs: Sequence[JobSpec] = ()) -
     def work_out(now: float) -> Preview:
         with current_books() as books:
             likeness = likeness_of(books)
-        try:
-            return preview(likeness, now, configuration, proposed, Allowance(CPU_SECONDS).pause)
-        except OutOfTime:
-            return Preview((), (), (), (), (), now, now, is_complete=False)
+        with copy_of(likeness) as copy, suppress(OutOfTime):
+            copy.pause = Allowance(CPU_SECONDS).pause
+            return preview(copy, now, configuration, proposed)
+        return Preview((), (), (), (), (), now, now, is_complete=False)
 
     return answer(sha256(repr((configuration, proposed)).encode()).digest(), work_out)

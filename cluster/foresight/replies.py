@@ -112,7 +112,8 @@ class EstimateReply(Reply):
     message: str
     at: datetime | None
     """When its next task should start. If that is null, the message says why."""
-    not_before: datetime | None
+    rough: bool
+    """It was counted from time limits, since playing the cluster forward would have taken too long."""
 
 
 class WhyReply(Reply):

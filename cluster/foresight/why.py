@@ -14,14 +14,15 @@ from allocation.specs import JobSpec
 from cluster.batches import batches
 from cluster.cycles.reader import current_books
 from cluster.foresight.desk import Allowance, answer
-from cluster.foresight.likeness import likeness_of
 from cluster.foresight.replies import WhyReply
+from cluster.foresight.standby import copy_of, likeness_of
 from cluster.foresight.steps import step_for
 from cluster.frameworks.models import Framework
 from cluster.moments import time_at
 from cluster.workloads.models import Job, State
 
-CPU_SECONDS = 1.7
+CPU_SECONDS = 1.2  # after which no further trial begins
+OVERRUN = 4  # a trial that moves thousands of tasks is ended at so many times that
 
 Fields = dict[str, Any]
 
@@ -42,9 +43,11 @@ def _work_out(job: Job, now: float) -> Fields:
     with current_books(job.pool_id) as books:
         if job.pk not in books.jobs:
             return {}
-        allowance = Allowance(CPU_SECONDS)
         reasons, likeness = reasons_for(books, job.pk, now, in_full=True), likeness_of(books)
-    found = explain(likeness, job.pk, reasons, now, allowance.pause, allowance.spent)
+    with copy_of(likeness) as copy:
+        allowance = Allowance(CPU_SECONDS, OVERRUN)
+        copy.pause = allowance.pause
+        found = explain(copy, job.pk, reasons, now, allowance.spent)
     names, estimate = _job_names(found), found.estimate
     return {
         "as_of": time_at(now),
@@ -54,12 +57,12 @@ def _work_out(job: Job, now: float) -> Fields:
         "suitable_agents": found.hosts,
         "place": _place(found, names),
         "holders": [_holding(holding, names) for holding in found.holdings],
-        "remedies": list(_remedies(found, likeness.jobs[job.pk][0], names)),
+        "remedies": list(_remedies(found, likeness.jobs[job.pk].spec, names)),
         "tried_all": found.tried_all,
         "estimate": {
             "message": estimate.message,
             "at": time_at(estimate.at),
-            "not_before": time_at(estimate.not_before),
+            "rough": estimate.is_rough,
         },
     }
 

@@ -8,9 +8,11 @@ from urllib.parse import urlencode
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
+from django.utils import timezone
 
 from allocation.amounts import exact_text, parse_amount, short_text
 from cluster.console.access import SignedInRequest, page
+from cluster.fleet.models import MaintenanceWindow
 from cluster.foresight.desk import Busy
 from cluster.foresight.replies import HolderReply, HoldingReply, RemedyReply, StepReply
 from cluster.foresight.why import why_waiting
@@ -70,8 +72,7 @@ def _links(step: StepReply, job: Job, user: User) -> Iterator[Link]:
     if step.priority is not None and may_cancel(user, job):
         yield Link("Change priority…", _url("job-priority", job.pk, priority=step.priority))
     for section, ids in change.get("delete", {}).items() if may_operate(user) else ():
-        kind = "window" if section == "maintenance" else "reservation"
-        yield from (Link(f"Open the {kind}", _url(kind, id)) for id in ids)
+        yield from (Link("Preview this", _url(_ending(section, id), id)) for id in ids)
     if "policy" in change and may_administer(user):
         settings = {name: json.dumps(value) for name, value in change["policy"].items()}
         yield Link("Preview this", _url("policy", edit="", **settings, next=back))
@@ -80,6 +81,14 @@ def _links(step: StepReply, job: Job, user: User) -> Iterator[Link]:
         fields = {"weight": value} if step.kind == "weight" else _quota_fields(step.kind, value)
         text = "Preview this" if len(change["roles"]) == 1 else f"Preview for {role['name']}"
         yield Link(text, _url("role", role["name"], edit="", **fields, next=back))
+
+
+def _ending(section: str, id: int) -> str:
+    if section == "reservations":
+        return "reservation-cancel"
+    return (
+        "window-cancel" if MaintenanceWindow.objects.filter(pk=id, start__gt=timezone.now()).exists() else "window-end"
+    )
 
 
 def _quota_fields(kind: str, amounts: dict[str, float]) -> dict[str, str]:

@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 
 from allocation.cycle import run_cycle
-from allocation.foresight.copying import Likeness
+from allocation.foresight.copying import Copy
 from allocation.foresight.explanations import explain
+from allocation.foresight.likeness import Likeness
 from allocation.foresight.line import place_in_line
 from allocation.foresight.remedies import sentence
 from allocation.foresight.trial import OutOfTime
@@ -21,7 +22,7 @@ FIRM = job("busy", count=4, preemptible=False)
 
 
 def explained(books, now, job_id, **more):
-    return explain(Likeness(books), job_id, reasons_for(books, job_id, now, in_full=True), now, **more)
+    return explain(Copy(Likeness(books)), job_id, reasons_for(books, job_id, now, in_full=True), now, **more)
 
 
 def about_last(*jobs, **more):
@@ -159,7 +160,7 @@ def test_a_task_that_is_stopping_has_only_the_rest_of_its_grace():
     books = books_at(NOW, FULL, late("a"), roles=[role("a", guarantee="cpus:1")])
     likeness = Likeness(books)
     likeness.kill_times = {run.key: 420 for run in likeness.stopping}
-    found = explain(likeness, 1, reasons_for(books, 1, NOW), NOW)
+    found = explain(Copy(likeness), 1, reasons_for(books, 1, NOW), NOW)
     assert (found.estimate.at, found.waiting, found.remedies) == (420, 1, ())
 
 
@@ -172,16 +173,15 @@ def test_a_task_that_is_stopping_has_only_the_rest_of_its_grace():
     ],
 )
 def test_no_estimate_says_why(others, cluster, words):
-    assert about_last(*others, late("a"), **cluster).estimate == (None, f"No start can be given: {words}.", None)
+    assert about_last(*others, late("a"), **cluster).estimate == (None, f"No start can be given: {words}.", False)
 
 
 def test_a_service_that_restarts_at_its_limit_keeps_its_room():
     books = books_at(NOW, job("service", count=4, role="a", priority=1, time_limit=500), late("a"))
     likeness = Likeness(books)
     likeness.restarting.add(0)
-    estimate = explain(likeness, 1, reasons_for(books, 1, NOW), NOW).estimate
-    assert estimate.at is None
-    assert estimate.not_before > 100_000
+    estimate = explain(Copy(likeness), 1, reasons_for(books, 1, NOW), NOW).estimate
+    assert estimate == (None, "No start can be given: time limits will not free enough for it.", False)
 
 
 def test_when_time_runs_out_it_says_so():
@@ -192,8 +192,22 @@ def test_when_time_runs_out_it_says_so():
     def give_up():
         raise OutOfTime
 
-    ended = explained(books, NOW, 1, pause=give_up)
-    assert (ended.reasons[0].code, ended.tried_all, ended.estimate.at) == ("no_room", False, None)
+    copy = Copy(Likeness(books))
+    copy.pause = give_up
+    ended = explain(copy, 1, reasons_for(books, 1, NOW), NOW)
+    assert (ended.reasons[0].code, ended.tried_all, ended.estimate.at) == ("no_room", False, 1000)
+    assert ended.estimate.is_rough
+
+
+def test_a_start_too_far_off_to_play_to_is_counted():
+    first = job("first", count=6000, role="a", time_limit=1000)
+    books = books_at(NOW, first, late("a"), agents=[agent("n", "cpus:5000")])
+    assert explained(books, NOW, 1).estimate == (
+        1000,
+        "Time limits will have freed enough for it and the jobs ahead of it in 10m. That is only counted: "
+        "playing this cluster so far forward would take too long.",
+        True,
+    )
 
 
 def test_holders_under_a_limit_and_on_the_agents():
@@ -234,7 +248,7 @@ def test_the_first_in_line_is_the_first_to_start():
         books.configure(replace(books.configuration, roles=[replace(it, limit={}) for it in books.configuration.roles]))
         books.put_agent(AgentSpec("vast", parse_resources("cpus:999;mem:9999;gpus:99;licences:99;ports:[1-99]")))
         books.prepare(now)
-        first = [job for job in books.jobs.values() if (place := place_in_line(books, job)) and place.position == 1]
+        first = [job for job in books.jobs.values() if (place := place_in_line(books, job)[0]) and place.position == 1]
         if first and not (books.claims or books.fleet.with_reservations or reasons_for(books, first[0].id, now)):
             compared += 1
             assert run_cycle(books, now).starts[0].task.job == first[0].id, seed

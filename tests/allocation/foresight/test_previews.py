@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from allocation.foresight.copying import Likeness
+from allocation.foresight.copying import Copy
+from allocation.foresight.likeness import Likeness
 from allocation.foresight.previews import preview
 from allocation.specs import NEVER, GroupSpec, JobSpec, ReservationSpec, RoleSpec, TaskKey, WindowSpec
 from allocation.standing import role_standings
@@ -16,7 +17,7 @@ TWO_CPUS = {"cpus": 2000}
 
 
 def shown(books, now, jobs=(), **changes):
-    return preview(Likeness(books), now, replace(books.configuration, **changes), jobs)
+    return preview(Copy(Likeness(books)), now, replace(books.configuration, **changes), jobs)
 
 
 def rows(effects):
@@ -104,9 +105,9 @@ def test_a_cancelled_task_does_not_start_again():
     books.configure(replace(books.configuration, roles=(RoleSpec("a", limit={"cpus": 0}),)))
     likeness = Likeness(books)
     lifted = replace(books.configuration, roles=())
-    assert rows(preview(likeness, 100, lifted).starts) == [("a", 1, 130)]
+    assert rows(preview(Copy(likeness), 100, lifted).starts) == [("a", 1, 130)]
     likeness.ending.add(TaskKey(0, 0, 0))
-    assert preview(likeness, 100, lifted).starts == ()
+    assert preview(Copy(likeness), 100, lifted).starts == ()
 
 
 def random_change(books, now, pick):
@@ -140,7 +141,7 @@ def test_previews_come_true(seeds):
         )
         books = without_deadlines(books, now, 240)
         configuration, jobs = random_change(books, now, chance.choice)
-        result = preview(Likeness(books), now, configuration, jobs)
+        result = preview(Copy(Likeness(books)), now, configuration, jobs)
         assert result.is_complete
 
         changed, new_id = afresh(books), max(books.jobs, default=0) + 1

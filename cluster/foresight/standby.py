@@ -1,0 +1,93 @@
+"""The copy of the books that questions are put to. It is kept, since making one takes a second on a large cluster."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.db import connection
+from django.utils import timezone
+
+from allocation.books import Books
+from allocation.foresight.copying import Copy
+from allocation.foresight.likeness import Likeness
+from allocation.specs import NEVER, StopCause, TaskKey
+from cluster.batches import batches
+from cluster.cycles.chores import Chore
+from cluster.cycles.reader import current_books
+from cluster.foresight.desk import Allowance, Busy, answer, position
+from cluster.moments import seconds_or
+from cluster.workloads.models import CANCEL, UNFINISHED, Job, Restart, State, Task
+
+FIRST_AFTER, READY_EVERY = 3.0, 30.0
+
+_copy: Copy | None = None  # only whoever has the desk touches it
+
+
+def likeness_of(books: Books) -> Likeness:
+    """With what only the database knows of how tasks will end."""
+    likeness = Likeness(books, _copy.likeness if _copy and not connection.in_atomic_block else None)
+    timed = Job.objects.filter(state__in=UNFINISHED, time_limit__isnull=False).order_by()
+    likeness.restarting.update(timed.exclude(restart=Restart.NEVER).values_list("id", flat=True))
+    stopping = Task.objects.filter(state=State.RUNNING, kill_at__isnull=False).order_by()
+    for ids in batches(sorted({run.group.job.id for run in likeness.stopping})):
+        rows = stopping.filter(job__in=ids).values_list("job", "group", "index", "stop_cause", "kill_at")
+        for job, group, index, cause, kill_at in rows:
+            key = TaskKey(job, group, index)
+            likeness.kill_times[key] = seconds_or(0, kill_at)
+            if cause == CANCEL or (cause == StopCause.TIME_LIMIT and job not in likeness.restarting):
+                likeness.ending.add(key)
+    return likeness
+
+
+@contextmanager
+def copy_of(likeness: Likeness) -> Iterator[Copy]:
+    """For work at the desk, which sets its own pause. One that an error has passed through is not kept."""
+    global _copy
+    pause = Allowance(NEVER).pause
+    if connection.in_atomic_block:
+        yield Copy(likeness, pause)
+        return
+    copy, _copy = _copy, None
+    if copy:
+        copy.pause = pause
+        if not copy.follow(likeness):
+            copy.dismantle()
+            copy = None
+    copy = copy or Copy(likeness, pause)
+    yield copy
+    _copy = copy
+
+
+def get_ready() -> None:
+    def follow(_: float) -> None:
+        with current_books() as books:
+            likeness = likeness_of(books)
+        with copy_of(likeness) as copy:
+            copy.prepare(timezone.now().timestamp())
+
+    with suppress(Busy):
+        answer(get_ready, follow)
+
+
+@contextmanager
+def kept_ready() -> Iterator[None]:
+    """Follows the books in the background, so that the first question is answered as quickly as the next."""
+    stopped = threading.Event()
+
+    def follow() -> None:
+        chore, followed, wait = Chore("Copying the books"), None, FIRST_AFTER
+        while not stopped.wait(wait):
+            wait = READY_EVERY
+            with chore.attempt():
+                if (latest := position()) != followed or not (_copy and _copy.is_sound):
+                    get_ready()
+                    followed = latest
+        connection.close()
+
+    thread = threading.Thread(target=follow, name="standby", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join(timeout=1)
