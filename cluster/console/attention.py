@@ -161,7 +161,7 @@ def _windows(now: datetime) -> Iterator[Finding]:
             f"{counted(count, 'task')} {'runs' if count == 1 else 'run'} there now." if count else "Nothing runs there."
         )
         detail = f"{window.detail.rstrip('.')}. {work}" if window.detail else work
-        yield Finding("info", "calendar", _window_headline(window, now), detail, _url("calendar"))
+        yield Finding("info", "calendar", _window_headline(window, now), detail, window.url)
 
 
 def _window_headline(window: schedule.Entry, now: datetime) -> str:

@@ -105,7 +105,10 @@ def as_yaml(document: object) -> str:
 
 
 def changed(request: Mapping[str, Any], change: str) -> tuple[dict[str, Any], list[Difference]]:
-    """The request with the fields of a JSON map laid over it. A null removes a field, and `groups` go by position."""
+    """The request with the fields of a JSON map laid over it.
+
+    A null removes a field. `groups` go by position, and a count of 0 removes one.
+    """
     if not change:
         return dict(request), []
     try:
@@ -121,6 +124,8 @@ def changed(request: Mapping[str, Any], change: str) -> tuple[dict[str, Any], li
         for position, (target, group) in enumerate(zip(targets, groups, strict=False)):
             path = f"groups[{position}]." if own else ""
             _lay_over(target, GroupDocument.respelt(_map(group or {})), path, differences)
+        if own:
+            document["groups"] = [group for group in targets if group.get("count") != 0]
     except BadInput as error:
         raise BadInput(str(error), field="change") from None
     return document, differences

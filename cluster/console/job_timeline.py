@@ -42,7 +42,7 @@ class Timeline(NamedTuple):
 
 
 def timeline(job: Job, tasks: Sequence[Task], now: datetime) -> Timeline:
-    tasks, end = tasks[:MOST_LANES], job.ended_at or now
+    tasks, end = tasks[: MOST_LANES if job.last_started_at else 0], job.ended_at or now
     attempts = defaultdict(list)
     for attempt in Attempt.objects.filter(task__in=tasks, number__gt=F("task__attempt") - MOST_ATTEMPTS_A_LANE):
         attempts[attempt.task_id].append(attempt)
@@ -60,14 +60,18 @@ def _milestones(job: Job, now: datetime) -> Iterator[Milestone]:
     if started:
         yield Milestone("Started", started, f"after a wait of {_between(job.submitted_at, started)}")
     elif not job.ended_at:
-        yield Milestone("Not started", None, f"has waited {_between(job.submitted_at, now)}")
+        yield Milestone("Waiting", None, f"for {_between(job.submitted_at, now)} so far")
     if job.cancelled_at and (started or not job.ended_at):
         yield Milestone("Told to stop", job.cancelled_at)
     if job.ended_at:
         note = f"{_between(started, job.ended_at)} after its start" if started else "without starting"
         yield Milestone(job.state.capitalize(), job.ended_at, note)
     elif started:
-        yield Milestone("Not ended", None, f"{_between(started, now)} since its start")
+        yield Milestone(
+            "Running" if job.state == State.RUNNING else "Waiting again",
+            None,
+            f"{_between(started, now)} since its start",
+        )
 
 
 def _first_start(job: Job) -> datetime | None:

@@ -21,7 +21,8 @@ from cluster.demo.fleet import agent_cues
 from cluster.demo.framework import SimulatedFramework, Trade
 from cluster.demo.opening import open_show
 from cluster.demo.show import Cue, Show
-from cluster.tenancy.models import Level, User
+from cluster.tenancy import audit
+from cluster.tenancy.models import Door, Level, User
 from cluster.tenancy.services import create_user
 
 logger = logging.getLogger(__name__)
@@ -41,12 +42,14 @@ class Director:
     def take_turn(self, now: datetime) -> None:
         """Things end first, then arrive, as in the simulator."""
         self._agents.take_turn(now)
-        for framework in self._frameworks:
-            framework.take_turn(now)
+        with audit.through(Door.MESOS):
+            for framework in self._frameworks:
+                framework.take_turn(now)
         while self._next and self._show.began + self._next.at <= now.timestamp():
             cue, self._next = self._next, next(self._cues, None)
             try:
-                cue.act()
+                with audit.through(Door.REST):
+                    cue.act()
             except (BadInput, PermissionDenied) as refusal:  # a visitor may have changed anything
                 logger.info("The demo left out a step that was refused: %s", refusal)
 

@@ -27,8 +27,8 @@ ROLES = [
     {"name": "product/serving", "guarantee": "gpus:6"},
     {"name": "product/ranking", "guarantee": "gpus:8"},
     {"name": "data", "guarantee": "cpus:192", "limit": "cpus:384", "default_time_limit": "1h"},
-    {"name": "media", "limit": "cpus:64"},
     {"name": "students", "limit": "gpus:6;cpus:96", "max_time_limit": "4h"},
+    {"name": "video", "limit": "cpus:64"},
 ]
 
 WINDOWS = [
@@ -51,7 +51,18 @@ SERVICE = {
     "preemptible": False,
 }
 
-FRAMEWORK = Trade("render-farm", "media", tasks=6)
+# It takes all its agent's memory for one GPU, which strands the other three.
+MEMORY_HOG = {
+    "name": "vector-index",
+    "role": "product/ranking",
+    "owner": "ranking-ci",
+    "command": "python -m ranking.index",
+    "resources": "cpus:8;mem:126GiB;gpus:1",
+    "constraints": "agent == l4-4",
+    "preemptible": False,
+}
+
+FRAMEWORK = Trade("render-farm", "video", tasks=6)
 
 # It asks for more than its role's limit, so it waits until a visitor raises that.
 OVER_THE_LIMIT = {

@@ -40,6 +40,10 @@ VARIANTS = {
     "chart-gpus": ["role=dept-03"],
     "chart-history": ["period=30d", "role=dept-03"],
     "chart-load": ["period=30d"],
+    "drain": ["preview=1"],
+    "accounting": ["by=role,owner&period=30d", "by=owner&role=dept-03"],
+    "chart-hours": ["period=30d", "by=owner&period=this-year"],
+    "audit": ["search=dept&without=job"],
     "roles": ["ordering=-waiting"],
 }
 
@@ -78,7 +82,8 @@ def rows(wanted):
                 continue
             first, usual, size, queries, status = measure(client, url)
             # What is worked out may be remembered, so its first time is the one that counts.
-            is_slow = max(first, usual) > MOST_SECONDS_WORKED_OUT if name in WORKED_OUT else usual > MOST_SECONDS
+            is_worked_out = name in WORKED_OUT or "preview" in url
+            is_slow = max(first, usual) > MOST_SECONDS_WORKED_OUT if is_worked_out else usual > MOST_SECONDS
             verdict = "FAILED" if status >= 400 else "MISSED" if is_slow or size > MOST_BYTES else ""
             yield url, f"{usual * 1000:.0f} ms", f"{first * 1000:.0f} ms", f"{size / 1000:.0f} kB", queries, verdict
 

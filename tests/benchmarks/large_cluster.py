@@ -142,8 +142,11 @@ def _calendar(agents, teams, count, admin):
     from django.utils import timezone
 
     from cluster.fleet.services import create_reservation, create_window
+    from cluster.fleet.services.rolling import create_rolling
 
     now = timezone.now()
+    plan = {"agents": "gpu-00*", "at_a_time": 20, "each": "1h", "start": (now + timedelta(hours=3)).isoformat()}
+    create_rolling(plan, by=admin)
     for number in range(count):
         start = now + timedelta(hours=4 * number)
         span = {"start": start.isoformat(), "end": (start + timedelta(hours=3)).isoformat()}

@@ -5,7 +5,9 @@ from allocation.attributes import parse_attributes
 from allocation.resources import parse_resources
 from allocation.specs import AgentSpec
 from cluster.cycles.changes import change
+from cluster.demo.framework import SimulatedFramework, Trade
 from cluster.fleet.registration import register_agent
+from cluster.frameworks.models import Framework
 from cluster.tenancy.services import create_role
 from cluster.workloads.lifecycle import Ending, end_attempts
 from cluster.workloads.services import submit_job
@@ -27,6 +29,13 @@ class Lab:
 
     def job(self, by=None, **written):
         return submit_job({"name": "train", "command": "python train.py", **written}, by=by or self.admin)
+
+    def framework(self, role="default", tasks=2, by=None, name="spark"):
+        """It has launched its tasks, and declined the rest of what it was offered."""
+        simulated = SimulatedFramework(Trade(name, role, tasks, "cpus:1;mem:1GiB"), by or self.admin)
+        self.cycle()
+        simulated.take_turn(timezone.now())
+        return Framework.objects.get(pk=simulated.id)
 
     def cycle(self, now=None):
         run_pool_cycle(now=now)

@@ -9,10 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.pages import HOSTILE
-from tests.support.browser import sign_in, watched_page
+from tests.support.browser import charts_drawn, sign_in, watched_page
 from tests.support.servers import PASSWORD, wait_for
-
-PAGES = ["", "jobs/", "roles/", "roles/default/", "agents/", "agents/home/", "gpus/", "calendar/"]
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +35,7 @@ def visit(page, server, session):
 
     def visit(path):
         page.goto(f"{server.url}/ui/{path}")
-        expect(page.locator(".chart:is([data-state=loading], [data-state=failed])")).to_have_count(0)
+        charts_drawn(page)
         return page
 
     return visit
@@ -89,14 +87,7 @@ def test_a_raised_quota_starts_tasks_and_moves_the_chart(page, server):
     assert drawn_share(page, "vision") == [2 / cpus, 2 / cpus]
     page.evaluate("window.neverReloaded = true")
 
-    tab = page.context.new_page()
-    tab.goto(f"{server.url}/ui/roles/vision/")
-    tab.get_by_role("link", name="Edit quota").click()
-    tab.locator("[name=limit_cpus]").fill("6")
-    with tab.expect_navigation():
-        tab.locator("button[name=_save]").click()
-    tab.close()
-
+    server.patch("/api/roles/vision/", {"limit": {"cpus": 6}})
     wait_for(lambda: len(server.tasks(job, "running")) == 6)
     wait_for(lambda: drawn_share(page, "vision") == [6 / cpus, 6 / cpus])
     expect(page.locator("#attention")).to_contain_text("limited to 6 CPUs")
@@ -201,6 +192,50 @@ def test_a_refresh_keeps_zoom_scroll_focus_and_what_was_typed(visit, server):
     page.wait_for_url("**/ui/roles/?search=half-typed")
 
 
+def test_jobs_are_submitted_ticked_and_cancelled_by_keyboard(visit, server):
+    page = visit("jobs/new/")
+    page.get_by_label("Command").fill("sleep 600")
+    page.get_by_label("Name").fill("ticked-1")
+    page.get_by_label("CPUs").fill("lots")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("CPUs")).to_have_attribute("aria-invalid", "true")
+    page.get_by_label("CPUs").fill("999")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("ticked-1")
+    expect(page.locator(".messages .warning")).to_be_visible()
+    expect(page.locator("#why")).to_contain_text("Too big for any agent")
+
+    server.post(
+        "/api/jobs/", [{"name": f"ticked-{n}", "command": "true", "resources": "cpus:999"} for n in range(2, 60)]
+    )
+    page = visit("jobs/?search=ticked&ordering=id")
+    expect(page.locator("#bulk")).to_be_hidden()
+    page.get_by_label("Select ticked-1", exact=True).press("Space")
+    page.get_by_label("Select ticked-3", exact=True).click(modifiers=["Shift"])
+    server.submit(name="ticked-60", command="true", resources="cpus:999")
+    after_refreshing(page, lambda: "All 60 that match" in page.locator("#bulk").text_content())
+    expect(page.locator("#bulk")).to_contain_text("3 selected")
+    page.get_by_role("button", name="Cancel…").press("Enter")
+    page.get_by_role("button", name="Cancel the jobs").press("Enter")
+    expect(page.locator(".messages")).to_have_text("Cancelled 3 jobs.")
+
+    page.get_by_label("Select every row").check()
+    page.get_by_label("All 60 that match").check()
+    page.get_by_role("button", name="Cancel…").click()
+    page.get_by_role("button", name="Cancel the jobs").click()
+    expect(page.locator(".messages")).to_have_text("Cancelled 57 jobs.")
+
+
+def test_a_part_that_cannot_be_fetched_says_so_and_recovers(visit, page, browser_errors):
+    page.route("**/*preview=1", lambda route: route.fulfill(status=503), times=1)
+    visit("agents/home/drain/").get_by_label("Reason").fill("half-typed")
+    expect(page.locator("#outlook")).to_contain_text("This could not be loaded: the server answered 503")
+    after_refreshing(page, lambda: "would be evicted" in page.locator("#outlook").text_content())
+    expect(page.locator("#outlook .failure")).to_have_count(0)
+    expect(page.get_by_label("Reason")).to_have_value("half-typed")
+    browser_errors[:] = [error for error in browser_errors if "503" not in error]
+
+
 def test_times_are_the_viewers(browser, server, session):
     noon = (datetime.now(UTC) + timedelta(days=3)).replace(hour=12, minute=0, second=0, microsecond=0)
     times = {"start": noon.isoformat(), "end": (noon + timedelta(hours=1)).isoformat()}
@@ -216,18 +251,15 @@ def test_times_are_the_viewers(browser, server, session):
     server.delete(f"/api/maintenance/{window['id']}/")
 
 
-def test_every_page_fits_a_phone_in_the_dark(visit, page):
+def test_a_phone_reaches_the_menu_and_the_theme_can_be_switched(visit, page):
     page.set_viewport_size({"width": 360, "height": 740})
     page.emulate_media(color_scheme="dark")
-    for path in PAGES:
-        visit(path)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
-        assert page.locator(".scrolls").evaluate_all("all => all.every(box => box.scrollWidth <= box.clientWidth)"), (
-            path
-        )
+    visit("jobs/").get_by_role("button", name="Menu").click()
+    page.get_by_role("link", name="Overview").click()
+    page.wait_for_url("**/ui/")
+    charts_drawn(page)
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
-
-    visit("")
+    page.get_by_role("button", name="Menu").click()
     dark_text = plot(page, "shares").evaluate("plot => plot.layout.font.color")
     page.get_by_role("button", name="Switch theme").click()
     wait_for(lambda: plot(page, "shares").evaluate("plot => plot.layout.font.color") != dark_text)

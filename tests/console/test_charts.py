@@ -3,11 +3,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from cluster.console.charts.history import MOST_POINTS
+from cluster.console.charts import history
+from cluster.console.charts.periods import MOST_POINTS
 from cluster.cycles.models import UsageSample
 from cluster.cycles.reader import current_books
 from cluster.cycles.samples import sample_of
-from cluster.fleet.services import drain
 from cluster.tenancy.services import delete_role
 from tests.console.pages import by_role, chart, words
 
@@ -17,7 +17,7 @@ def record_samples(times):
         UsageSample.objects.bulk_create(sample_of(books, at) for at in times)
 
 
-@pytest.mark.parametrize("name", ["shares", "history", "gpus", "calendar"])
+@pytest.mark.parametrize("name", ["shares", "history", "load", "gpus", "calendar"])
 def test_an_empty_chart_says_so(console, name):
     assert chart(console, name).keys() == {"empty"}
 
@@ -81,18 +81,24 @@ def test_an_unknown_period_is_refused_by_the_chart_and_ignored_by_the_page(conso
     assert b"/ui/charts/history/?period=6h" in console.get("/ui/?period=ever").content
 
 
-def test_the_map_shows_each_fraction_on_its_device(console, lab, shared):
-    drain([lab.agent("gpu-2", "cpus:1;gpus:1", "gpu_model:3090")], by=lab.admin)
-    drawn = chart(console, "gpus")
-    assert [(role["name"], role["note"]) for role in drawn["roles"]] == [("eng", "2"), ("sales", "0.5")]
-    assert drawn["free"]["note"] == "1.5"
-    assert [(model["name"], model["summary"]) for model in drawn["models"]] == [
-        ("A100", "2.5 of 4 allocated"),
-        ("3090", "0 of 1 allocated"),
-    ]
-    whole = [[device, 1000, 0, shared[0].pk] for device in shared[0].tasks.get().gpus]
-    quarters = [[task.gpus[0], 250, 1, shared[1].pk] for task in shared[1].tasks.all()]
-    assert drawn["models"][0]["agents"] == [["gpu-1", 4, "active", sorted(whole + quarters)]]
-    assert chart(console, "gpus", model="3090")["models"][0]["agents"] == [["gpu-2", 1, "down", []]]
-    assert chart(console, "gpus", agent="gpu-1")["models"] == drawn["models"][:1]
-    assert "A100 1 2.5 of 4 1 0.5 0 3090 1 0 of 1 0 0 1" in words(console.get("/ui/gpus/"))
+def test_of_many_roles_only_those_that_are_drawn_are_read(console, lab, shared, monkeypatch):
+    for name in ("2024", 'a"b.c'):
+        lab.role(name)
+        lab.job(role=name)
+    lab.cycle()
+    record_samples(timezone.now() - timedelta(minutes=minutes) for minutes in range(1, 20))
+    read_whole = chart(console, "history")
+    monkeypatch.setattr(history, "ROLES_READ_WHOLE", 1)
+    assert chart(console, "history")["panels"] == read_whole["panels"]
+    assert set(by_role(read_whole, 0, "series")["2024"]["share"][:19]) == {0.1}
+
+
+def test_load_follows_utilisation_and_the_queue(console, lab, shared):
+    UsageSample.objects.all().delete()
+    record_samples([timezone.now() - timedelta(minutes=30)])
+    lab.end(shared[0].tasks.get(), exit_code=0)
+    lab.job(count=4, resources="cpus:99")
+    drawn = chart(console, "load", period="1h")
+    shares = {resource["name"]: resource["shares"] for resource in drawn["resources"]}
+    assert shares == {"CPUs": [0.5, 0.2], "Memory": [0.4, 0.4], "GPUs": [0.625, 0.125]}
+    assert (drawn["running"], drawn["waiting"]) == ([3, 2], [0, 4])

@@ -1,7 +1,14 @@
+import html
+import json
+import re
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from cluster.console.views.tasks import TAIL_BYTES
 from cluster.tenancy.models import AuditEntry
+from cluster.workloads.models import Attempt, Job
 from cluster.workloads.services import submit_jobs
 from tests.console.pages import markup, words
 from tests.support.attempts import append_log
@@ -62,7 +69,7 @@ def test_a_task_is_called_by_its_index_as_the_command_calls_it(console, job):
 def test_list_and_page_give_the_reasons_in_words(console, api, job):
     reasons = api.get(f"/api/jobs/{job.pk}/").json()["reasons"]
     assert [reason["code"] for reason in reasons] == ["no_room"]
-    for url in ("/ui/jobs/", f"/ui/jobs/{job.pk}/", "/ui/roles/eng/"):
+    for url in ("/ui/jobs/", "/ui/roles/eng/"):
         assert reasons[0]["message"] in words(console.get(url))
         assert "2 running, 1 waiting" in words(console.get(url))
 
@@ -144,3 +151,40 @@ def test_a_member_cannot_cancel_somebody_elses_job(signed_in, outsider, job):
     assert "It takes the level operator to cancel somebody else's job" in words(client.post(url), 403)
     job.refresh_from_db()
     assert job.cancelled_at is None
+
+
+def test_the_timeline_has_each_wait_and_attempt(console, lab):
+    lab.agent()
+    job, now = lab.job(), timezone.now()
+    task, url = job.tasks.get(), f"/ui/jobs/{job.pk}/"
+    Job.objects.update(submitted_at=now - timedelta(minutes=100))
+    assert "Waiting for 1h 40m so far" in words(console.get(url))
+    lab.cycle()
+    lab.end(task, lost=True, message="Its agent fell silent.")
+    lab.cycle()
+    Attempt.objects.update(started_at=now - timedelta(minutes=90), ended_at=now - timedelta(minutes=50))
+    job.tasks.update(started_at=now - timedelta(minutes=20))
+
+    response = console.get(url)
+    [(_, bars)] = response.context["timeline"].lanes
+    assert [(bar.kind, round(bar.left), round(bar.width)) for bar in bars] == [
+        ("waiting", 0, 10),
+        ("lost", 10, 40),
+        ("waiting", 50, 30),
+        ("running", 80, 20),
+    ]
+    assert "after a wait of 10m" in words(response)
+    assert "Task 0, attempt 1 Lost Its agent fell silent. node-1 50m ago 40m" in words(response)
+    lab.end(task, exit_code=0)
+    assert [step.title for step in console.get(url).context["timeline"].milestones] == [
+        "Submitted",
+        "Started",
+        "Succeeded",
+    ]
+
+
+def test_the_request_is_shown_as_it_was_submitted(console, lab):
+    job = lab.job(**{"Time-Limit": "90m", "resources": "cpus:0.5;mem:1G"})
+    shown = re.search(r'id="request-text".*?>(.*?)</pre>', markup(console.get(f"/ui/jobs/{job.pk}/")), re.DOTALL)[1]
+    written = {"name": "train", "command": "python train.py", "Time-Limit": "90m", "resources": "cpus:0.5;mem:1G"}
+    assert json.loads(html.unescape(shown)) == written

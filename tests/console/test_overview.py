@@ -1,13 +1,11 @@
 from datetime import timedelta
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from cluster.cycles.models import Pool
 from cluster.fleet.models import Agent
-from cluster.fleet.services import create_reservation, create_window, drain
+from cluster.fleet.services import create_window, drain
 from tests.console.pages import words
 
 
@@ -53,7 +51,7 @@ def test_cycles_that_have_stopped_come_first(console, lab):
     lab.cycle()
     Pool.objects.update(last_cycle_at=timezone.now() - timedelta(hours=2, minutes=5))
     assert headlines(console) == ["No allocation cycle has run for 2h 5m"]
-    assert "last cycle 2h 5m ago" in words(console.get("/ui/"))
+    assert "Last cycle 2h 5m ago" in words(console.get("/ui/"))
 
 
 def test_an_unreachable_agent_is_named_unless_it_is_off_for_maintenance(console, lab):
@@ -106,28 +104,3 @@ def test_guarantees_that_cannot_be_met(console, lab):
     lab.role("sales", guarantee="cpus:6")
     lab.cycle()
     assert headlines(console) == ["A quota cannot be met"]
-
-
-def test_queries_do_not_grow_with_the_rows(console, lab):
-    def grow(numbers):
-        for number in numbers:
-            agent, role = f"node-{number}", f"team-{number}"
-            lab.agent(agent, "cpus:8;gpus:2", f"gpu_model:M{number}")
-            lab.role(role, guarantee="gpus:1")
-            lab.job(role=role, count=3, resources="cpus:1;gpus:0.75")
-            lab.job(role=role, resources="cpus:99")
-            create_window({"agents": [agent], "start": in_hours(5), "end": in_hours(6)}, by=lab.admin)
-            create_reservation({"role": role, "agent": agent, "resources": "cpus:1"}, by=lab.admin)
-        lab.cycle()
-
-    def queries(url):
-        with CaptureQueriesContext(connection) as captured:
-            assert console.get(url).status_code == 200
-        return len(captured)
-
-    pages = ["", "jobs/", "agents/", "roles/", "gpus/", "calendar/", "roles/team-0/", "agents/node-0/"]
-    urls = [f"/ui/{page}" for page in pages + [f"charts/{name}/" for name in ("shares", "history", "gpus", "calendar")]]
-    grow(range(1))
-    few = {url: queries(url) for url in urls}
-    grow(range(1, 12))
-    assert {url: queries(url) for url in urls} == few

@@ -73,11 +73,12 @@ def watched_page(context, errors):
     return page
 
 
-def accessibility_findings(page):
-    """What axe-core finds serious or critical on the page as it is now: assert that this is `[]`."""
+def accessibility_findings(page, only=()):
+    """What axe-core finds serious or critical on the page as it is now, perhaps by `only` some of its rules."""
     from axe_playwright_python.sync_playwright import Axe
 
-    violations = Axe().run(page).response["violations"]
+    options = {"resultTypes": ["violations"], **({"runOnly": list(only)} if only else {})}
+    violations = Axe().run(page, options=options).response["violations"]
     return [
         f"{violation['id']} at {node['target']}: {node['failureSummary']}"
         for violation in violations
@@ -89,7 +90,9 @@ def accessibility_findings(page):
 def charts_drawn(page):
     from playwright.sync_api import expect
 
-    expect(page.locator(".chart:is([data-state=loading], [data-state=failed])")).to_have_count(0)
+    expect(page.locator(".chart:is([data-state=loading], [data-state=failed]), [data-part] > .loading")).to_have_count(
+        0
+    )
 
 
 def sign_in(page, url, username, password, to="/ui/"):

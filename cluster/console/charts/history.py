@@ -1,8 +1,11 @@
 """Each role's share over time, from the usage samples."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+
+from django.db import connection
 
 from cluster.console.charts.periods import spread_over, start_of, time_axis
 from cluster.console.charts.roles import most_telling
@@ -13,6 +16,7 @@ from cluster.cycles.reader import current_books
 from cluster.cycles.samples import sample_of
 
 MOST_ROLES = 12
+ROLES_READ_WHOLE = 40
 MOST_PLAIN_LINES = 5
 
 
@@ -20,13 +24,16 @@ def history(root: str | None, period: str, now: datetime) -> dict[str, object]:
     start = start_of(period, now)
     with current_books() as books:
         latest, ways = sample_of(books, now), measures(books)
-    samples = [*spread_over(start, now), latest]
+    samples = [*spread_over(start, now).defer("roles"), latest]
+    # With hundreds of roles, a few samples say which to draw, and only those roles are read from the rest.
+    whole = [*_read_whole(samples[: -1 : len(latest.roles) // ROLES_READ_WHOLE + 1]), latest]
     if not any(sample.totals for sample in samples):
         return {"empty": "History starts when the first agent joins."}
-    peaks = _peaks(samples, ways)
+    peaks = _peaks(whole, ways)
     names, remark = most_telling(peaks, root, MOST_ROLES)
     if not any(peaks[name] for name in names):
         return {"empty": "No share has been recorded in this period."}
+    _read_some_roles([sample for sample in samples if sample.get_deferred_fields()], names)
     palette, folded = Palette(), _folded(names)
     if folded:
         remark = f"Pick a role in the legend to see it alone; a hollow one is drawn only then. {remark}".strip()
@@ -39,6 +46,31 @@ def history(root: str | None, period: str, now: datetime) -> dict[str, object]:
         ],
         "remark": remark,
     }
+
+
+def _read_whole(samples: list[UsageSample]) -> list[UsageSample]:
+    roles = dict(UsageSample.objects.filter(pk__in=[sample.pk for sample in samples]).values_list("pk", "roles"))
+    for sample in samples:
+        sample.roles = roles.get(sample.pk, {})  # it may just have been thinned out
+    return samples
+
+
+def _read_some_roles(samples: list[UsageSample], names: Sequence[str]) -> None:
+    """The ORM's key lookups would take a role called 2024 for a position in a list."""
+    if not samples:
+        return
+    by_id = {sample.pk: sample for sample in samples}
+    for sample in samples:
+        sample.roles = {}
+    each = "json_each" if connection.vendor == "sqlite" else "jsonb_each"
+    statement = f"""
+        SELECT sample.id, entry.key, entry.value FROM {UsageSample._meta.db_table} sample, {each}(sample.roles) entry
+        WHERE sample.id IN ({", ".join(["%s"] * len(by_id))}) AND entry.key IN ({", ".join(["%s"] * len(names))})
+    """
+    with connection.cursor() as cursor:
+        cursor.execute(statement, [*by_id, *names])
+        for id, name, role in cursor:
+            by_id[id].roles[name] = json.loads(role)
 
 
 def _folded(names: Sequence[str]) -> set[str]:

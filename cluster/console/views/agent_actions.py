@@ -1,17 +1,20 @@
 """Draining and resuming agents: one, or those picked from the list."""
 
+from collections import Counter
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.db.models import Count, Q, QuerySet
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils import timezone
 
 from allocation.amounts import counted
 from allocation.errors import BadInput
+from cluster.configuration.review import Review
 from cluster.console import bulk
 from cluster.console.access import SignedInRequest, action, page
 from cluster.console.asking import ConsoleForm, line
@@ -21,11 +24,11 @@ from cluster.fleet import services
 from cluster.fleet.filters import AgentFilter
 from cluster.fleet.models import Agent, MaintenanceWindow
 from cluster.fleet.states import not_over
-from cluster.lookups import some_of
 from cluster.tenancy.models import Level
 from cluster.tenancy.permissions import require
 from cluster.workloads.models import Job, State, Task
 
+PREVIEW = "preview"
 LONGEST_ADDRESS = 8000  # what proxies commonly let through
 
 
@@ -37,6 +40,8 @@ class DrainForm(ConsoleForm):
 def drain(request: SignedInRequest, name: str | None = None) -> HttpResponse:
     require(request.user, Level.OPERATOR, "drain agents")
     agents, back = _chosen(request, name)
+    if PREVIEW in request.GET:
+        return _preview(request, lambda: services.drain(agents.only("name"), by=request.user))
     form = DrainForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         with form.marking():
@@ -44,9 +49,9 @@ def drain(request: SignedInRequest, name: str | None = None) -> HttpResponse:
             messages.success(request, f"{_subject(agents, name)} {'being' if window else 'already'} drained.")
             return redirect(back)
     tasks = Task.objects.filter(agent__in=agents.order_by().values("pk"), state=State.RUNNING).order_by()
-    by_job = dict(tasks.values_list("job").annotate(Count("id")))
-    largest = sorted(by_job, key=lambda job: (-by_job[job], job))[: bulk.MOST_SHOWN]
-    jobs = Job.objects.defer("request").in_bulk(largest)
+    by_job = Counter(dict(tasks.values_list("job").annotate(Count("id"))))
+    largest = dict(by_job.most_common(bulk.MOST_SHOWN))
+    jobs = Job.objects.defer("request").in_bulk(list(largest))
     context = {
         **_shown(agents, name, back),
         "form": form,
@@ -62,6 +67,8 @@ def drain(request: SignedInRequest, name: str | None = None) -> HttpResponse:
 def resume(request: SignedInRequest, name: str | None = None) -> HttpResponse:
     require(request.user, Level.OPERATOR, "resume agents")
     agents, back = _chosen(request, name)
+    if PREVIEW in request.GET:
+        return _preview(request, lambda: services.resume(agents.only("name"), by=request.user))
     if request.method == "POST":
         services.resume(agents.only("name"), by=request.user)
         messages.success(request, f"{_subject(agents, name)} resumed.")
@@ -83,6 +90,13 @@ def schedule(request: SignedInRequest) -> HttpResponse:
     return redirect(url)
 
 
+def _preview(request: SignedInRequest, act: Callable[[], object]) -> HttpResponse:
+    """It is fetched after the page shows, so that an urgent drain need not wait for it."""
+    review = Review(QueryDict())
+    review.run(act)
+    return render(request, "console/agents/outlook.html", {"review": review})
+
+
 def _chosen(request: SignedInRequest, name: str | None) -> tuple[QuerySet[Agent], str]:
     """The agents, and the page to go back to."""
     if name is None:
@@ -91,8 +105,8 @@ def _chosen(request: SignedInRequest, name: str | None) -> tuple[QuerySet[Agent]
 
 
 def _shown(agents: QuerySet[Agent], name: str | None, back: str) -> dict[str, Any]:
-    names = some_of(list(agents.values_list("name", flat=True)), bulk.MOST_SHOWN)
-    return {"name": name, "ids": bulk.pinned(agents), "names": names, "back": back}
+    ids, names = bulk.pinned(agents), agents.values_list("name", flat=True)[: bulk.MOST_SHOWN]
+    return {"name": name, "ids": ids, "names": names, "unnamed": len(ids[bulk.MOST_SHOWN :]), "back": back}
 
 
 def _subject(agents: QuerySet[Agent], name: str | None) -> str:

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from allocation.parcels import Parcel
 from cluster.console.access import SignedInRequest, action, page
-from cluster.console.job_rows import job_rows, listed_jobs
+from cluster.console.job_rows import JobRow, job_rows, listed_jobs
 from cluster.console.listing import Box, Listing
 from cluster.console.rows import by_id
 from cluster.cycles.services import current_policy
@@ -25,7 +25,7 @@ from cluster.frameworks.statuses import own_tasks
 from cluster.tenancy.models import Level
 from cluster.tenancy.permissions import require
 from cluster.workloads.filters import JobFilter
-from cluster.workloads.models import State
+from cluster.workloads.models import State, Task
 
 JOBS_A_PAGE = 20
 MOST_OFFERS = 10
@@ -42,6 +42,12 @@ class FrameworkRow(NamedTuple):
     tasks: int  # that have not ended
     allocated: dict[str, int]
     offers: int
+
+
+class Launch(NamedTuple):
+    row: JobRow
+    agent: str | None
+    state: str | None  # as the framework was told it; none for an executor
 
 
 @page
@@ -73,7 +79,7 @@ def framework_detail(request: SignedInRequest, id: int) -> HttpResponse:
         "listing": listing,
         "tabs": [tab for tab in listing.state_tabs(State.values) if tab.rows or tab.chosen],
         "page": jobs,
-        "rows": job_rows(jobs, now),
+        "rows": _launches(job_rows(jobs, now, with_reasons=False)),
         "may_tear_down": not framework.removed_at and services.may_tear_down(request.user, framework),
     }
     return render(request, "console/frameworks/detail.html", context, status=listing.status)
@@ -103,6 +109,13 @@ def _rows(frameworks: Sequence[Framework]) -> list[FrameworkRow]:
     tasks, offers = counts(own_tasks().filter(state__in=LIVE)), counts(Offer.objects.all())
     allocated = _sums(FrameworkTask.objects.filter(framework__in=frameworks, job__state=State.RUNNING))
     return [FrameworkRow(row, tasks.get(row.pk, 0), allocated[row.pk], offers.get(row.pk, 0)) for row in frameworks]
+
+
+def _launches(rows: Sequence[JobRow]) -> list[Launch]:
+    ids = [row.job.pk for row in rows]
+    agents = dict(Task.objects.filter(job__in=ids).values_list("job", "agent__name"))
+    states = dict(own_tasks().filter(job__in=ids).values_list("job", "state"))
+    return [Launch(row, agents.get(row.job.pk), states.get(row.job.pk)) for row in rows]
 
 
 def _sums(rows: QuerySet[Any]) -> defaultdict[int, Counter[str]]:

@@ -10,7 +10,7 @@ from cluster.console.job_rows import job_rows, listed_jobs
 from cluster.console.job_timeline import timeline
 from cluster.console.listing import Box, Listing
 from cluster.console.rows import by_id
-from cluster.frameworks.models import FrameworkTask
+from cluster.frameworks.models import ExecutorTask, FrameworkTask
 from cluster.tenancy.models import Level
 from cluster.tenancy.permissions import has_level, may_cancel, may_run_in, may_see_private
 from cluster.workloads.filters import JobFilter, TaskFilter
@@ -48,6 +48,7 @@ def job_detail(request: SignedInRequest, id: int) -> HttpResponse:
         "job": job,
         "row": row,
         "launch": row.launcher and FrameworkTask.objects.get(job=job),
+        "executor": row.launcher and ExecutorTask.objects.filter(job=job).values_list("executor", flat=True).first(),
         "groups": job.groups.select_related("shape"),
         "listing": listing,
         "tabs": [tab for tab in listing.state_tabs(State.values) if tab.rows or tab.chosen],
