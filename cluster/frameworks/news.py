@@ -4,8 +4,8 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from cluster.cycles.models import Pool
@@ -19,6 +19,36 @@ ROWS_A_READING = 500
 FIRST_RETRY = 10
 LONGEST_RETRY = 600
 FAILED_OVER = "Framework failed over"
+
+# Plain SQL, since a stream reads after every acknowledgement, and the ORM takes ten times as long as the database.
+_GLANCE = f"""
+    SELECT one.*,
+        EXISTS (SELECT 1 FROM {Rescission._meta.db_table} WHERE framework_id = one.id) AS has_rescissions,
+        EXISTS (SELECT 1 FROM {Notice._meta.db_table} WHERE framework_id = one.id) AS has_notices,
+        EXISTS (SELECT 1 FROM {Offer._meta.db_table} WHERE framework_id = one.id AND number > %s) AS has_offers,
+        EXISTS (SELECT 1 FROM {InverseOffer._meta.db_table} WHERE framework_id = one.id AND number > %s)
+            AS has_inverse_offers
+    FROM {Framework._meta.db_table} one WHERE one.id = %s
+"""
+_IS_DUE = f"""
+    due.due_at <= %s AND NOT EXISTS (SELECT 1 FROM {Update._meta.db_table} WHERE task_id = due.task_id AND id < due.id)
+"""
+_DUE_UPDATES = f"""
+    SELECT * FROM {Update._meta.db_table} due WHERE framework_id = %s AND {_IS_DUE} ORDER BY id LIMIT {ROWS_A_READING}
+"""
+_WAITING = f"""
+    SELECT id FROM {Framework._meta.db_table} one
+    WHERE connected AND EXISTS (SELECT 1 FROM {Update._meta.db_table} due WHERE framework_id = one.id AND {_IS_DUE})
+    UNION SELECT framework_id FROM {Notice._meta.db_table}
+    UNION SELECT framework_id FROM {Rescission._meta.db_table}
+"""
+
+
+class _Has(NamedTuple):
+    rescissions: bool
+    notices: bool
+    offers: bool
+    inverse_offers: bool
 
 
 class Place(NamedTuple):
@@ -43,15 +73,15 @@ class News(NamedTuple):
 def read_news(place: Place) -> News:
     """What is sent only once is deleted here: if it cannot be sent, its stream has ended, and it is void anyway."""
     now = timezone.now()
-    framework = Framework.objects.get(pk=place.framework)
+    framework, has = _glance(place)
     if framework.stream_digest != place.digest:
         farewell = FAILED_OVER if framework.stream_digest else framework.farewell
         return News([event("ERROR", {"message": farewell})] if farewell else [], place, is_last=True)
-    rescissions = list(framework.rescissions.order_by("id")[:ROWS_A_READING])
-    notices = list(framework.notices.all()[:ROWS_A_READING])
-    updates = list(_due(now).filter(framework=framework)[:ROWS_A_READING])
-    offers = list(framework.offers.filter(number__gt=place.offer).select_related("agent")[:ROWS_A_READING])
-    inverse = list(framework.inverse_offers.filter(number__gt=place.inverse_offer, refused_until=None)[:ROWS_A_READING])
+    rescissions = list(framework.rescissions.order_by("id")[:ROWS_A_READING]) if has.rescissions else []
+    notices = list(framework.notices.all()[:ROWS_A_READING]) if has.notices else []
+    updates = list(Update.objects.raw(_DUE_UPDATES, [framework.pk, _stored(now)]))
+    offers = _new_offers(framework, place) if has.offers else []
+    inverse = _new_inverse_offers(framework, place) if has.inverse_offers else []
     if (rescissions or notices or updates) and not _note_sent(place, rescissions, notices, updates, now):
         return News([], place, has_more=True)
 
@@ -65,14 +95,25 @@ def read_news(place: Place) -> News:
     if inverse:
         events.append(event("INVERSE_OFFERS", {"inverse_offers": inverse_offers_json(framework, inverse)}))
         place = place._replace(inverse_offer=inverse[-1].number)
-    is_full = ROWS_A_READING in map(len, (rescissions, notices, updates, offers, inverse))
+    is_full = ROWS_A_READING in (len(rescissions), len(notices), len(updates), len(offers), len(inverse))
     return News(events, place, has_more=is_full or any(not update.uuid for update in updates))
 
 
-def _due(now: datetime) -> QuerySet[Update]:
-    return Update.objects.filter(~Exists(Update.objects.filter(task=OuterRef("task"), id__lt=OuterRef("id")))).filter(
-        due_at__lte=now
-    )
+def _glance(place: Place) -> tuple[Framework, _Has]:
+    (framework,) = Framework.objects.raw(_GLANCE, [place.offer, place.inverse_offer, place.framework])
+    return framework, _Has._make(getattr(framework, f"has_{name}") for name in _Has._fields)
+
+
+def _stored(time: datetime) -> str | None:
+    return connection.ops.adapt_datetimefield_value(time)
+
+
+def _new_offers(framework: Framework, place: Place) -> list[Offer]:
+    return list(framework.offers.filter(number__gt=place.offer).select_related("agent")[:ROWS_A_READING])
+
+
+def _new_inverse_offers(framework: Framework, place: Place) -> list[InverseOffer]:
+    return list(framework.inverse_offers.filter(number__gt=place.inverse_offer, refused_until=None)[:ROWS_A_READING])
 
 
 def _rescission(row: Rescission) -> Json:
@@ -90,9 +131,10 @@ def _note_sent(
     own = Framework.objects.select_for_update(no_key=True).filter(pk=place.framework, stream_digest=place.digest)
     if not own.values_list("pk"):
         return False
-    Rescission.objects.filter(id__in=[row.pk for row in rescissions]).delete()
-    Notice.objects.filter(id__in=[row.pk for row in notices]).delete()
-    Update.objects.filter(id__in=[update.pk for update in updates if not update.uuid]).delete()
+    once = [update for update in updates if not update.uuid]
+    for model, rows in ((Rescission, rescissions), (Notice, notices), (Update, once)):
+        if rows:
+            model.objects.filter(id__in=[row.pk for row in rows]).delete()
     alike = defaultdict(list)
     for update in updates:
         alike[update.times_sent].append(update.pk)
@@ -109,19 +151,17 @@ class Lookout:
         self._seen: dict[str, int] = {}
 
     def frameworks_with_news(self) -> set[int]:
-        due = _due(timezone.now()).filter(framework__in=Framework.objects.filter(connected=True))
-        sources: list[QuerySet[Update | Notice | Rescission | Offer | InverseOffer]] = [due, Notice.objects.all()]
-        found: set[int] = set()
+        with connection.cursor() as cursor:
+            cursor.execute(_WAITING, [_stored(timezone.now())])
+            found: set[int] = {id for (id,) in cursor.fetchall()}
+        sources: list[QuerySet[Offer | InverseOffer]] = []
         revisions = dict(Pool.objects.values_list("name", "revision"))
         for pool, revision in revisions.items():
             if revision != (seen := self._seen.get(pool, -1)):
                 since = seen if seen < revision else -1  # a restored backup goes back
                 found.update(Framework.objects.filter(pool=pool, revision__gt=since).values_list("id", flat=True))
-                sources += [
-                    Offer.objects.filter(pool=pool, revision__gt=since),
-                    InverseOffer.objects.filter(revision__gt=since),
-                    Rescission.objects.all(),
-                ]
+                sources.append(Offer.objects.filter(pool=pool, revision__gt=since))
+                sources.append(InverseOffer.objects.filter(revision__gt=since))
         for rows in sources:
             found.update(rows.order_by().values_list("framework", flat=True).distinct())
         self._seen = revisions

@@ -1,24 +1,25 @@
 """Which frameworks are still there. A server holds each stream on a lease, and absence counts only while one is up."""
 
 from collections.abc import Collection, Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from cluster.batches import batches
 from cluster.cycles.changes import change
 from cluster.frameworks.departures import disconnect, remove_for_absence
 from cluster.frameworks.endings import settle_unreachable_tasks
-from cluster.frameworks.models import Framework
+from cluster.frameworks.models import Framework, Notice
 from cluster.tenancy.credentials import digest_of
-from cluster.tenancy.models import Level, Token
+from cluster.tenancy.models import Level, Token, User
 from cluster.tenancy.permissions import require, require_run_in
 
 LEASE = timedelta(seconds=15)
 RENEW_EVERY = LEASE / 5
+MOST_UNSENT_NOTICES = 250_000
 
 
 def streams_ended(digests: Collection[str], *, by_server: bool) -> None:
@@ -34,7 +35,7 @@ class Keeper:
     """One server's rounds. Not thread-safe."""
 
     def __init__(self) -> None:
-        self._up_since = self._renewed_at = datetime.min.replace(tzinfo=timezone.get_default_timezone())
+        self._up_since = self._renewed_at = datetime.min.replace(tzinfo=UTC)
 
     def make_round(self, digests: Collection[str], now: datetime) -> None:
         """`digests` are those of the streams that this server holds."""
@@ -42,6 +43,7 @@ class Keeper:
             for frameworks in _holding(digests):
                 frameworks.update(seen_at=now)
                 _turn_out_the_unwelcome(frameworks, now)
+                _turn_out_the_slow(frameworks, now)
             if not timedelta() <= now - self._renewed_at < LEASE:
                 self._up_since = now
             self._renewed_at = now
@@ -71,21 +73,34 @@ def _turn_out_the_unwelcome(frameworks: QuerySet[Framework], now: datetime) -> N
     """A stream does not outlast the login that opened it, nor that login's right to its roles."""
     in_date = Token.objects.filter(Q(expires_at=None) | Q(expires_at__gt=now))
     tokens = set(in_date.filter(digest__in=frameworks.values("login_digest")).values_list("digest", flat=True))
-    for framework in frameworks.defer("info").prefetch_related("owner__roles"):
+    owners = User.objects.filter(id__in=frameworks.values("owner")).prefetch_related("roles").in_bulk()
+    for id, owner, roles, anonymous, digest in frameworks.values_list(
+        "id", "owner", "roles", "anonymous", "login_digest"
+    ):
         try:
-            _check_login(framework, tokens)
+            _check_login(owners[owner], roles, anonymous, digest, tokens)
         except PermissionDenied as refusal:
-            with change() as revision:
-                for current in frameworks.filter(pk=framework.pk):
-                    disconnect(current, revision, now, by_server=True, farewell=str(refusal))
+            _turn_out(frameworks.filter(pk=id), str(refusal), now)
 
 
-def _check_login(framework: Framework, tokens: Collection[str]) -> None:
-    owner = framework.owner
+def _turn_out_the_slow(frameworks: QuerySet[Framework], now: datetime) -> None:
+    """One that reads just enough to keep its stream, while it asks for more, would fill the database."""
+    backlogs = Notice.objects.order_by().values("framework").annotate(unsent=Count("id"))
+    for id in backlogs.filter(unsent__gt=MOST_UNSENT_NOTICES).values_list("framework", flat=True):
+        _turn_out(frameworks.filter(pk=id), "The framework reads its events too slowly.", now)
+
+
+def _turn_out(frameworks: QuerySet[Framework], farewell: str, now: datetime) -> None:
+    with change() as revision:
+        for framework in frameworks:
+            disconnect(framework, revision, now, by_server=True, farewell=farewell)
+
+
+def _check_login(owner: User, roles: list[str], anonymous: bool, digest: str, tokens: Collection[str]) -> None:
     require(owner, Level.MEMBER, "run frameworks")
-    require_run_in(owner, framework.roles)
-    if framework.anonymous:
+    require_run_in(owner, roles)
+    if anonymous:
         if owner.username != settings.ANONYMOUS_USER:
             raise PermissionDenied("Clients without a login are no longer let in.")
-    elif framework.login_digest not in tokens and framework.login_digest != digest_of(owner.password):
+    elif digest not in tokens and digest != digest_of(owner.password):
         raise PermissionDenied("The token or password that the framework subscribed with is no longer good.")

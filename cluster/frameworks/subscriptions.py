@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from django.core.exceptions import PermissionDenied
+from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
 from allocation.errors import BadInput, quoted
@@ -76,7 +77,9 @@ def update_framework(framework: Framework, info: FrameworkInfo, suppressed: Coll
 def _allowed_roles(info: FrameworkInfo, user: User) -> list[str]:
     require(user, Level.MEMBER, "run frameworks")
     roles = info.checked_roles()
-    require_run_in(User.objects.prefetch_related("roles").get(pk=user.pk), roles)
+    if len(roles) > 1:
+        prefetch_related_objects([user], "roles")
+    require_run_in(user, roles)
     return roles
 
 

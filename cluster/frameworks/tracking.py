@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
+from django.db import connection
+
 from cluster.batches import batches
 from cluster.cycles.services import current_policy
 from cluster.cycles.wakeups import wake_frameworks
 from cluster.fleet.ids import agent_id, agent_pk
 from cluster.fleet.models import Agent
-from cluster.frameworks.models import LIVE, Framework, TaskState
+from cluster.frameworks.models import LIVE, Framework, FrameworkTask, TaskState, Update
 from cluster.frameworks.statuses import answer_with, held_tasks, master_status
 from cluster.frameworks.task_infos import KillPolicy
 from cluster.mesos_json.loose import Json
@@ -17,6 +19,12 @@ from cluster.workloads.lifecycle import cancel_jobs
 
 _REASON = "REASON_RECONCILIATION"
 _STILL_TRUE = ("executor_id", "healthy", "check_status", "labels", "container_status")
+# In plain SQL, because it is by far the commonest call.
+_ACKNOWLEDGE = f"""
+    DELETE FROM {Update._meta.db_table} WHERE uuid = %s AND task_id IN (
+        SELECT job_id FROM {FrameworkTask._meta.db_table} WHERE framework_id = %s AND mesos_id = %s
+    )
+"""
 
 
 def kill(
@@ -34,10 +42,9 @@ def kill(
 
 
 def acknowledge(framework: Framework, task_id: str, uuid: str) -> None:
-    updates = framework.updates.filter(uuid=uuid, task__mesos_id=task_id).values_list("id", "task")
-    for id, task in updates:
-        framework.updates.filter(id=id).delete()
-        if framework.updates.filter(task=task).exists():
+    with connection.cursor() as cursor:
+        cursor.execute(_ACKNOWLEDGE, [uuid, framework.pk, task_id])
+        if cursor.rowcount:
             wake_frameworks([framework.pk])
 
 

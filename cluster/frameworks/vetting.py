@@ -61,10 +61,14 @@ class Vetter:
         return replace(launchable, time_limit=limit)
 
     def executor(self, written: Json) -> Launchable:
-        """One that is not running yet."""
+        """One that is not running yet. It may not hold resources for longer than a task could."""
         info, executor = _kept(written), _executor_info(written)
         name = f"executor {executor.name or executor.executor_id}"
-        return self._launchable(executor.executor_id, name, info, self._parcel(info), executor.command, executor)
+        launchable = self._launchable(executor.executor_id, name, info, self._parcel(info), executor.command, executor)
+        if executor.is_default or not launchable.parcel:  # the default one ends with its tasks
+            return launchable
+        limits = (role.max_time_limit for role in self.lineage.values())
+        return replace(launchable, time_limit=min(filter(None, limits), default=None))
 
     def _launchable(
         self, id: str, name: str, info: Json, parcel: Parcel, command: CommandInfo | None, executor: ExecutorInfo | None

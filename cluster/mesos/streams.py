@@ -7,6 +7,9 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Self
 
+from django.conf import settings
+from django.http.request import split_domain_port, validate_host
+
 from cluster.gateway.wire import Refused, Request, Send
 from cluster.mesos_json.loose import Json, to_bytes
 
@@ -24,9 +27,11 @@ def records(events: Iterable[Json]) -> bytes:
 
 
 def check_media(request: Request) -> None:
-    """Mesos's checks of a v1 call's method and headers."""
+    """Mesos's checks of a v1 call's method and headers, and Django's of its host."""
     if request.scope["method"] != "POST":
         raise Refused(HTTPStatus.METHOD_NOT_ALLOWED, f"Expecting POST, not {request.scope['method']}")
+    if not validate_host(split_domain_port(request.header(b"host"))[0], settings.ALLOWED_HOSTS):
+        raise Refused(HTTPStatus.BAD_REQUEST, "The 'Host' header is not among EVENHAND_ALLOWED_HOSTS")
     check_media_types(request.header(b"content-type"), request.header(b"accept"))
 
 

@@ -105,9 +105,11 @@ class Server:
         self, listener: socket.socket, place: Path, greeting: str, on_stopping: Callable[[], None] = lambda: None
     ) -> None:
         from cluster.cycles.reader import kept_warm
+        from cluster.foresight.standby import kept_ready
         from cluster.server.web import WebServer
 
         self._cleanup.enter_context(kept_warm())
+        self._cleanup.enter_context(kept_ready())
         if self._options.cycles:
             from cluster.server.workers import worker_and_beat
 

@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 CALL_THREADS = 2
 STREAM_THREADS = 2
 ROUND_SECONDS = 1.0
+GATHER_SECONDS = 0.02  # between readings, so that a busy stream sends bursts
 PAUSE_SECONDS = 1.0  # before a refusal that clients answer by trying again at once
 REFUSALS = (Refused, BadInput, PermissionDenied, BadLogin, Throttled, DatabaseError)
 
@@ -119,6 +120,7 @@ class SchedulerDoor:
             if news.is_last:
                 return
             if not news.has_more:
+                await asyncio.sleep(GATHER_SECONDS)
                 await stream.wait()
 
     async def _note_ended(self, digests: Collection[str], *, by_server: bool) -> None:

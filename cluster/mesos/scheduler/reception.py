@@ -5,7 +5,6 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
 from django.utils import timezone
 
 from allocation.errors import BadInput, quoted
@@ -28,6 +27,7 @@ from cluster.tenancy.logins import HOW_TO_SIGN_IN, BadLogin, Login, log_in, log_
 from cluster.tenancy.models import Door
 
 _NO_LOGIN = f"This needs a login. {HOW_TO_SIGN_IN}"
+_FIND = f"SELECT * FROM {Framework._meta.db_table} WHERE mesos_id = %s"  # every call asks, and the ORM is slower
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +67,7 @@ def receive(envelope: Envelope) -> Subscribed | TurnedAway | HTTPStatus:
         framework = _caller(call, envelope, login)
         count_call(str(call.type))
         if errand := ERRANDS.get(call.type):
-            with transaction.atomic():
-                errand(framework, call.member, timezone.now())
+            errand(framework, call.member, timezone.now())
         else:
             with change(framework.pool_id) as revision:
                 CHANGES[call.type](_caller(call, envelope, login), call.member, revision, timezone.now())
@@ -109,7 +108,7 @@ def _subscriber(call: Subscribe, envelope: Envelope, login: Login | None) -> Sub
 
 
 def _caller(call: Call, envelope: Envelope, login: Login | None) -> Framework:
-    framework = Framework.objects.select_related("owner").filter(mesos_id=call.framework_id).first()
+    framework = next(iter(Framework.objects.raw(_FIND, [call.framework_id])), None)
     if login is None and not (framework.vouched if framework else anonymous_user()):
         raise BadLogin(_NO_LOGIN)
     if framework is None or framework.removed_at:

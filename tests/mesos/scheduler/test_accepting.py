@@ -185,8 +185,8 @@ def test_the_roles_time_limits_hold(scheduler, agent):
     Role.objects.filter(name="eng").update(default_time_limit=60, max_time_limit=100)
     offer = scheduler.offer(agent)
     asking = [task(str(n), offer, more={"max_completion_time": {"nanoseconds": n * 10**9}}) for n in (90, 101)]
-    scheduler.launch(offer, task("silent", offer), *asking)
-    assert dict(Job.objects.values_list("name", "time_limit")) == {"silent": 60, "90": 90}
+    scheduler.launch(offer, task("silent", offer, more={"command": None, "executor": EXECUTOR}), *asking)
+    assert dict(Job.objects.values_list("name", "time_limit")) == {"silent": 60, "90": 90, "executor own": 100}
     assert "that role eng allows" in scheduler.statuses()[0]["message"]
 
 

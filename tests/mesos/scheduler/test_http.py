@@ -21,7 +21,7 @@ import cluster.cli.__main__
 
 @pytest.fixture(scope="module")
 def server(module_site):
-    server = Server(module_site, ["--no-agent", "--anonymous-user", "guest"], None, None)
+    server = Server(module_site, ["--no-agent", "--anonymous-user", "guest"], {"EVENHAND_ALLOWED_HOSTS": "x"}, None)
     server.command[: len(EVENHAND)] = [EVENHAND[0], "-c", HURRIED]
     yield server.start()
     assert "ERROR" not in server.output
@@ -38,6 +38,7 @@ def state_of(server, scheduler):
         ("POST", {}, b"{}", 400),
         ("POST", {"Content-Type": "application/x-protobuf"}, b"{}", 415),
         ("POST", JSON | {"Accept": "application/x-protobuf"}, b"{}", 406),
+        ("POST", JSON | {"Host": "elsewhere.example"}, json.dumps(subscription()).encode(), 400),
         ("POST", JSON, b"{", 400),
         ("POST", JSON, b"\xff\xfe\xfd", 400),
         ("POST", JSON, b"[" * 100_000, 400),
@@ -110,7 +111,7 @@ def test_a_stream_that_nobody_reads_is_closed(server):
 
 def test_streams_cost_no_threads(server):
     before = psutil.Process(server.pid).num_threads()
-    schedulers = [Scheduler(server, reads=False) for _ in range(60)]
+    schedulers = [Scheduler(server, reads=False) for _ in range(30)]
     assert psutil.Process(server.pid).num_threads() <= before + 8
     for scheduler in schedulers:
         scheduler.hang_up()

@@ -205,6 +205,15 @@ def test_a_stream_does_not_outlast_its_login(scheduler, member, undo, words):
     assert scheduler.row.state == "disconnected"
 
 
+def test_a_framework_that_falls_far_behind_loses_its_stream(scheduler, monkeypatch):
+    monkeypatch.setattr("cluster.frameworks.presence.MOST_UNSENT_NOTICES", 1)
+    for state in ("connected", "disconnected"):
+        scheduler.call("RECONCILE", {"tasks": {"task_id": value("x")}})
+        Keeper().make_round([scheduler.place.digest], timezone.now())
+        assert scheduler.row.state == state
+    assert not scheduler.row.notices.exists()
+
+
 def test_suppress_and_revive_take_roles_and_a_strange_one_voids_the_call(member, agent):
     scheduler = Inside(member, "MULTI_ROLE", roles=["eng", "eng/a"], suppressed_roles=["eng/a"])
     scheduler.decline(scheduler.offer(agent), 3600)
