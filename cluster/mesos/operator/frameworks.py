@@ -83,7 +83,7 @@ def frameworks_v0(survey: Survey, only: str | None = None) -> Json:
                 {
                     **brief(framework, survey),
                     **_particulars(framework),
-                    "resources": flat_sum(survey.used.of[id] + survey.offered.of[id]),
+                    "resources": flat_sum(survey.used.of[id], survey.offered.of[id]),
                     **{section: [task.v0() for task in tasks[id, section]] for section in sections},
                     "offers": [_offer_v0(offer) for offer in offers[id]],
                     "executors": [_executor_v0(executor) for executor in executors[id]],

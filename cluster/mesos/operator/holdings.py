@@ -21,10 +21,11 @@ class Holding:
 
     def __init__(self, role: str, parcel: Parcel) -> None:
         self.role, self.parcel = role_out(role), parcel
+        self.whole = parcel.flat()
 
     @cached_property
     def flat(self) -> Json:
-        return flat(self.parcel.flat())
+        return flat(self.whole)
 
     @cached_property
     def full(self) -> list[Json]:
@@ -43,32 +44,33 @@ def job_holding(role: str, amounts: str, ports: str = "[]") -> Holding:
     return Holding(role, Parcel({PLAIN: resources}))
 
 
-Held = list[tuple[Holding, int]]
-"""Each with how many times it is held."""
+Held = dict[Holding, int]
+"""How many times each is held."""
+
+_NOTHING = flat(Resources())
 
 
-def flat_sum(held: Held) -> Json:
-    if len(held) == 1 and held[0][1] == 1:
-        return held[0][0].flat
-    return flat(_sum((part, times) for holding, times in held for part in holding.parcel.parts.values()))
+def flat_sum(*helds: Held) -> Json:
+    parts = [(holding.whole, times) for held in helds for holding, times in held.items()]
+    return flat(_sum(parts)) if parts else _NOTHING
 
 
 def full_sum(held: Held) -> list[Json]:
     """One entry for each role, origin and name."""
-    by_role: defaultdict[str, Held] = defaultdict(list)
-    for entry in held:
+    by_role: defaultdict[str, list[tuple[Holding, int]]] = defaultdict(list)
+    for entry in held.items():
         by_role[entry[0].role].append(entry)
-    return [entry for role, its in by_role.items() for entry in _of_one_role(role, its)]
+    return [entry for its in by_role.values() for entry in _of_one_role(its)]
 
 
-def _of_one_role(role: str, held: Held) -> list[Json]:
+def _of_one_role(held: list[tuple[Holding, int]]) -> list[Json]:
     if len(held) == 1 and held[0][1] == 1:
         return held[0][0].full
     parts: defaultdict[Origin, list[tuple[Resources, int]]] = defaultdict(list)
     for holding, times in held:
         for origin, part in holding.parcel.parts.items():
             parts[origin].append((part, times))
-    return parcel_json(Parcel({origin: _sum(alike) for origin, alike in parts.items()}), allocated_to=role)
+    return parcel_json(Parcel({origin: _sum(alike) for origin, alike in parts.items()}), allocated_to=held[0][0].role)
 
 
 def _sum(parts: Iterable[tuple[Resources, int]]) -> Resources:

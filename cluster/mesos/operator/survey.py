@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Window
+from django.db.models import Exists, OuterRef, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 
 from cluster.cycles.consistency import consistent_read
@@ -28,13 +28,12 @@ class Claims:
     """What is used, or what is offered. Frameworks go by their Mesos ids."""
 
     def __init__(self) -> None:
-        self.on: defaultdict[int, Held] = defaultdict(list)
-        self.of: defaultdict[str, Held] = defaultdict(list)
+        self.on: defaultdict[int, Held] = defaultdict(dict)
+        self.of: defaultdict[str, Held] = defaultdict(dict)
 
-    def add(self, agent: int, framework: str, holding: Holding, times: int = 1) -> None:
-        entry = holding, times
-        self.on[agent].append(entry)
-        self.of[framework].append(entry)
+    def add(self, agent: int, framework: str, holding: Holding) -> None:
+        here, its = self.on[agent], self.of[framework]
+        here[holding], its[holding] = here.get(holding, 0) + 1, its.get(holding, 0) + 1
 
 
 class OpenOffer(NamedTuple):
@@ -69,12 +68,12 @@ class Survey:
         """By tasks and executors."""
         used, jobs = Claims(), jobs_framework_id()
         held = ("job__role_name", as_text("job__groups__shape__amounts"), as_text("ports"))
-        for agent, role, amounts, ports, times in tasks.job_tasks().values_list("agent", *held).annotate(Count("pk")):
-            used.add(agent, jobs, job_holding(role, amounts, ports), times)
+        for agent, role, amounts, ports in tasks.job_tasks().values_list("agent", *held):
+            used.add(agent, jobs, job_holding(role, amounts, ports))
         launched = FrameworkTask.objects.filter(job__state__in=UNFINISHED)
         rows = launched.values_list("agent_number", "framework__mesos_id", "job__role_name", as_text("parcel"))
-        for agent, framework, role, parcel, times in rows.annotate(Count("pk")):
-            used.add(agent, framework, stored_holding(role, parcel), times)
+        for agent, framework, role, parcel in rows:
+            used.add(agent, framework, stored_holding(role, parcel))
         return used
 
     @cached_property
