@@ -140,7 +140,7 @@ def _note_sent(
         alike[update.times_sent].append(update.pk)
     for times, ids in alike.items():
         wait = timedelta(seconds=min(FIRST_RETRY * 2 ** min(times, 16), LONGEST_RETRY))
-        Update.objects.filter(id__in=ids).update(due_at=now + wait, times_sent=times + 1)
+        Update.objects.filter(id__in=ids).update(due_at=now + wait, sent_at=now, times_sent=times + 1)
     return True
 
 

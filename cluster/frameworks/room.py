@@ -54,7 +54,7 @@ def _described(parcel: Parcel) -> str:
             *((name, f"{len(items)} items") for name, items in part.sets.items()),
         )
     ]
-    return "; ".join(pieces)[:500] or "nothing"
+    return "; ".join(sorted(pieces))[:500] or "nothing"
 
 
 def _source(origin: Origin) -> str:

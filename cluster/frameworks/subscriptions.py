@@ -54,7 +54,7 @@ def subscribe(info: FrameworkInfo, suppressed: Collection[str], by: Subscriber) 
         if framework.reregistered_at:
             offers.withdraw_all(framework, revision, now)
             framework.notices.all().delete()
-            framework.updates.update(due_at=now, times_sent=0)
+            framework.updates.update(due_at=now, sent_at=None, times_sent=0)
             wake_frameworks([framework.pk])
     return framework, stream_id
 

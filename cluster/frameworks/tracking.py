@@ -1,7 +1,7 @@
 """The calls with which a framework keeps track of its tasks: KILL, ACKNOWLEDGE and RECONCILE."""
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import connection
 
@@ -11,6 +11,7 @@ from cluster.cycles.wakeups import wake_frameworks
 from cluster.fleet.ids import agent_id, agent_pk
 from cluster.fleet.models import Agent
 from cluster.frameworks.models import LIVE, Framework, FrameworkTask, TaskState, Update
+from cluster.frameworks.news import FIRST_RETRY
 from cluster.frameworks.statuses import answer_with, held_tasks, master_status
 from cluster.frameworks.task_infos import KillPolicy
 from cluster.mesos_json.loose import Json
@@ -24,6 +25,10 @@ _ACKNOWLEDGE = f"""
     DELETE FROM {Update._meta.db_table} WHERE uuid = %s AND task_id IN (
         SELECT job_id FROM {FrameworkTask._meta.db_table} WHERE framework_id = %s AND mesos_id = %s
     )
+"""
+_PUT_OFF = f"""
+    UPDATE {Update._meta.db_table} SET due_at = %s WHERE framework_id = %s AND due_at < %s
+    AND sent_at >= (SELECT MIN(sent_at) FROM {Update._meta.db_table} WHERE uuid = %s)
 """
 
 
@@ -41,8 +46,14 @@ def kill(
             audit.record(framework.owner, "job.cancel", task.job, before={"name": task.job.name, "task": task_id})
 
 
-def acknowledge(framework: Framework, task_id: str, uuid: str) -> None:
+def acknowledge(framework: Framework, task_id: str, uuid: str, now: datetime) -> None:
+    """What was sent after this update it has yet to read. To send that again would put it further behind still."""
+    soon, later = (
+        connection.ops.adapt_datetimefield_value(now + timedelta(seconds=wait))
+        for wait in (FIRST_RETRY / 2, FIRST_RETRY)
+    )
     with connection.cursor() as cursor:
+        cursor.execute(_PUT_OFF, [later, framework.pk, soon, uuid])
         cursor.execute(_ACKNOWLEDGE, [uuid, framework.pk, task_id])
         if cursor.rowcount:
             wake_frameworks([framework.pk])

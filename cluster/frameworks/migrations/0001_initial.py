@@ -322,6 +322,7 @@ class Migration(migrations.Migration):
                 ("uuid", models.CharField(blank=True, db_index=True, max_length=24)),
                 ("status", models.JSONField()),
                 ("due_at", models.DateTimeField()),
+                ("sent_at", models.DateTimeField(null=True)),
                 ("times_sent", models.PositiveIntegerField(default=0)),
                 (
                     "framework",

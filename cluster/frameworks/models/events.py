@@ -18,6 +18,7 @@ class Update(models.Model):
     uuid = models.CharField(max_length=24, blank=True, db_index=True)  # in base64
     status = models.JSONField()
     due_at = models.DateTimeField()
+    sent_at = models.DateTimeField(null=True)  # the last time, on the stream that is open now
     times_sent = models.PositiveIntegerField(default=0)
 
     class Meta:

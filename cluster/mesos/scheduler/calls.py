@@ -71,7 +71,7 @@ def _tear_down(framework: Framework, call: None, revision: int, now: datetime) -
 
 
 def _acknowledge(framework: Framework, call: messages.Acknowledge, now: datetime) -> None:
-    tracking.acknowledge(framework, call.task_id, call.uuid_text)
+    tracking.acknowledge(framework, call.task_id, call.uuid_text, now)
 
 
 def _acknowledge_operation(framework: Framework, call: messages.AcknowledgeOperation, now: datetime) -> None:

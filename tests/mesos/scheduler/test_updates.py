@@ -56,6 +56,17 @@ def test_an_update_is_sent_again_ever_more_slowly(scheduler, offer):
     assert (waits, sent) == ([10, 20, 40, 80, 160, 320, 600, 600], sent[:1] * 8)
 
 
+@pytest.mark.parametrize(("acknowledged", "sent_again"), [(0, []), (1, [("one", "TASK_RUNNING")])])
+def test_a_framework_that_is_behind_is_sent_again_only_what_it_skipped(scheduler, offer, acknowledged, sent_again):
+    sent = []
+    for id in ("one", "two"):
+        report(id, TaskState.RUNNING)
+        sent += scheduler.statuses()
+    Update.objects.update(due_at=timezone.now())
+    scheduler.acknowledge(sent[acknowledged])
+    assert states(scheduler) == sent_again
+
+
 def test_the_next_stream_gets_what_was_not_acknowledged(scheduler, member, offer):
     report("one", TaskState.RUNNING, data="aGk=")
     (sent,) = scheduler.statuses()
