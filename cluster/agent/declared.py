@@ -28,6 +28,8 @@ def _read(path: Path) -> str:
         raise BadInput(f"cannot read {path}: it is not UTF-8 text") from None
     if len(text) > MOST_CHARACTERS:
         raise BadInput(f"{path} has more than {MOST_CHARACTERS:,} characters")
+    if not text.strip():
+        raise BadInput(f"{path} is empty")
     return text
 
 

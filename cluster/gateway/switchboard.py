@@ -47,8 +47,8 @@ class Switchboard:
         self._lookout = Lookout()
         self._stop_listening = wakeups.AGENTS.listen(partial(self._from_any_thread, self._wake))
         self._chores = [
-            asyncio.create_task(repeat("record agents' heartbeats", self._record_heartbeats, heartbeat_seconds() / 3)),
-            asyncio.create_task(repeat("look for agents' changes", self._look_for_changes, LOOKOUT_SECONDS)),
+            asyncio.create_task(repeat("The record of heartbeats", self._record_heartbeats, heartbeat_seconds() / 3)),
+            asyncio.create_task(repeat("The look for agents' changes", self._look_for_changes, LOOKOUT_SECONDS)),
         ]
 
     async def close(self) -> None:

@@ -406,6 +406,16 @@ def test_another_account_is_told_nothing(stage):
     assert int(stage.endpoint.partition(":")[2]) < 1024
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can run an executor as another user")
+def test_an_executor_under_another_account_than_the_agents_is_answered(new_agent):
+    agent, launch = new_agent(), Launch("fw", "agent-1", "ex", executor=ExecutorTerms(GREETING, False, 5.0))
+    command = f'{require_program("curl")} -s "http://$MESOS_AGENT_ENDPOINT/state"'
+
+    agent.start(command, EXECUTOR, account="nobody", launch=launch)
+
+    assert json.loads(agent.result()[0])["hostname"] == "node-1"
+
+
 @pytest.mark.parametrize("by_netlink", [True, False])
 def test_a_peer_is_known_by_its_account_only_while_it_is_there(monkeypatch, by_netlink):
     if not by_netlink:

@@ -63,6 +63,7 @@ def test_the_agent_has_the_total_and_each_role_its_part(written, in_a_file, tmp_
         ("ports:[1-2];ports(eng):3", "two types"),
         ('[{"name": "cpus"', "not JSON"),
         ('[{"name": "cpus", "type": "SCALAR", "scalar": {"value": 1}, "role": "a", "reservation": {}}]', "dynamically"),
+        ("file:///dev/null", "is empty"),
         ("file:///no/such/file", "cannot read /no/such/file: No such file"),
     ],
 )
