@@ -15,8 +15,6 @@ from allocation.reasons.wording import from_now
 from allocation.specs import NEVER
 
 MOST_CYCLES = 1000  # services that restart at their time limits go on for ever
-MOST_TIMED_OUT = 4000
-MOST_AGENTS_THROUGH_CALENDAR = 2000  # whenever a window or reservation begins or ends, all are ranked afresh
 
 _TOO_LONG = "playing this cluster so far forward would take too long"
 
@@ -39,8 +37,8 @@ def played_start(trial: Trial, job_id: int, reasons: Sequence[Reason], is_late: 
     def has_started() -> bool:
         return any((run := job.groups[group].runs.get(number)) and run.state is RUNNING for group, number in waiting)
 
-    until = books.fleet.valid_until - 1 if len(books.agents) > MOST_AGENTS_THROUGH_CALENDAR else NEVER
-    trial.play(until, lambda: has_started() or next(cycles) > MOST_CYCLES or is_late(), MOST_TIMED_OUT)
+    until = books.fleet.valid_until - 1 if trial.is_large else NEVER
+    trial.play(until, lambda: has_started() or next(cycles) > MOST_CYCLES or is_late())
     if has_started():
         return Estimate(trial.now, _when(trial, job))
     if trial.next_event() != NEVER:

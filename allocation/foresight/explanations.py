@@ -45,7 +45,7 @@ def explain(
             _find_remedies(explanation, Bench(trial, job_id, reasons, lambda: spent() > FOR_REMEDIES))
         else:
             explanation.tried_all = True
-        if explanation.estimate is not NEVER_FITS:
+        if explanation.estimate is not NEVER_FITS and spent() <= FOR_ESTIMATE:
             played = played_start(trial, job_id, reasons, lambda: spent() > FOR_ESTIMATE)
             explanation.estimate = played or explanation.estimate
     return explanation

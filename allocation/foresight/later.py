@@ -45,7 +45,12 @@ def play_to_bookings(trial: Trial, bookings: Sequence[ReservationSpec]) -> Outco
     policy, settled = trial.books.policy, set(trial.starts)
     jobs = {job.id: job.spec for job in trial.books.jobs.values()}
     roles, stopped = {spec.role for spec in bookings}, set(trial.stops)
-    trial.play(max(spec.start for spec in bookings) + policy.min_runtime + policy.grace)
+    begins = max(spec.start for spec in bookings)
+    if trial.is_large:
+        trial.skip_to(begins, {spec.agent for spec in bookings})
+        trial.settle(begins)
+    else:
+        trial.play(begins + policy.min_runtime + policy.grace)
     times: dict[int, list[float]] = {}
     for key, at in trial.starts.items():
         if key not in settled and any(is_within(jobs[key.job].role, role) for role in roles):

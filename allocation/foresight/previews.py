@@ -7,7 +7,7 @@ from typing import NamedTuple
 from allocation.foresight.copying import Copy
 from allocation.foresight.effects import Effect, Effects, Outcome, beyond, in_order, outcome_of
 from allocation.foresight.later import at_windows, bookings_awaited, play_to_bookings
-from allocation.foresight.trial import OutOfTime, Trial
+from allocation.foresight.trial import Trial
 from allocation.specs import Configuration, JobSpec
 from allocation.standing import RoleStanding, role_standings
 
@@ -48,25 +48,19 @@ class _World(NamedTuple):
 
 
 def preview(books: Copy, now: float, configuration: Configuration, jobs: Sequence[JobSpec] = ()) -> Preview:
-    """Raises `OutOfTime` if the copy's pause does so before both have settled."""
+    """Raises `OutOfTime` if the copy's pause does."""
     trial, likeness = Trial(books, now), books.likeness
     new_ids = _make_change(trial, configuration, jobs)
     changed = _settled(trial, None)
     until = trial.quiet_at
     settled_at = max([now, *trial.starts.values(), *(it.stop.kill_at for it in trial.stops.values())])
     awaited = bookings_awaited(trial, likeness.configuration)
+    booked = play_to_bookings(trial, awaited) if awaited else Outcome({}, {})
+    is_played = not awaited or trial.next_event() > max(spec.start for spec in awaited)
     trial.undo()
     anyway = _settled(trial, until)
-    is_complete, booked = changed.is_settled and anyway.is_settled, Outcome({}, {})
-    if awaited:
-        try:
-            without = play_to_bookings(trial, awaited)
-            trial.undo()
-            _make_change(trial, configuration, jobs)
-            trial.settle()
-            booked = Outcome(*map(beyond, play_to_bookings(trial, awaited), without))
-        except OutOfTime:
-            is_complete = False
+    if any(booked) and not trial.is_large:
+        booked = Outcome(*map(beyond, booked, play_to_bookings(trial, awaited)))
 
     def listed(*parts: Effects) -> tuple[Effect, ...]:
         effects = _summed(parts)
@@ -87,7 +81,7 @@ def preview(books: Copy, now: float, configuration: Configuration, jobs: Sequenc
         ),
         settled_at=settled_at,
         horizon=until,
-        is_complete=is_complete,
+        is_complete=changed.is_settled and anyway.is_settled and is_played,
     )
 
 

@@ -1,6 +1,6 @@
 """Trying something on a copy of the books: change it, let time pass, look, and undo."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from allocation.plan import Plan, Stop
 from allocation.specs import NEVER, Configuration, JobSpec, TaskKey
 
 MOST_CYCLES_TO_SETTLE = 200
+MOST_AGENTS_THROUGH_CALENDAR = 2000  # whenever a window or reservation begins or ends, all are ranked afresh
+MOST_TIMED_OUT = 4000  # tasks; playing stops short of more
 EXACT_CYCLES = 100  # after so many, what ends at about the same time ends together
 ABOUT = 0.02  # of the time played so far
 
@@ -81,10 +83,22 @@ class Trial:
         return False
 
     @property
+    def is_large(self) -> bool:
+        """Too large to be played through the calendar."""
+        return len(self.books.agents) > MOST_AGENTS_THROUGH_CALENDAR
+
+    def skip_to(self, at: float, agents: Iterable[str]) -> None:
+        """As if all stood still till then, but for the tasks on these agents that reach their time limits."""
+        self.now = self._wake_at = at
+        for agent in filter(None, map(self.books.agents.get, agents)):
+            for run in [run for run in agent.runs if run.state is RUNNING and run.deadline <= at]:
+                self._end(run, for_good=True)
+
+    @property
     def quiet_at(self) -> float:
         return max(self.now, self._newest_start + self.books.policy.min_runtime)
 
-    def play(self, until: float, is_done: Callable[[], bool] = lambda: False, most_timed_out: float = NEVER) -> None:
+    def play(self, until: float, is_done: Callable[[], bool] = lambda: False) -> None:
         """With every task running to its time limit, or else for ever. It ends early if nothing more would happen."""
         if self._deadlines is None:
             jobs = (job for job in self.books.jobs.values() if job.time_limit != NEVER)
@@ -100,7 +114,7 @@ class Trial:
             cycles += 1
             soonest = self.now + max((self.now - self.began) * ABOUT, 1) if cycles > EXACT_CYCLES else self.now
             at = max(self.now, min(max(at, soonest), until))
-            if most_timed_out != NEVER and self._due_by(at, most_timed_out - self.timed_out):
+            if self._due_by(at, MOST_TIMED_OUT - self.timed_out):
                 return
             self.now = at
             self._cycle()

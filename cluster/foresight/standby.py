@@ -1,15 +1,16 @@
 """The copy of the books that questions are put to. It is kept, since making one takes a second on a large cluster."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from django.db import connection
-from django.utils import timezone
 
 from allocation.books import Books
 from allocation.foresight.copying import Copy
 from allocation.foresight.likeness import Likeness
+from allocation.holds.planning import first_outlooks
 from allocation.specs import NEVER, StopCause, TaskKey
 from cluster.batches import batches
 from cluster.cycles.chores import Chore
@@ -18,9 +19,10 @@ from cluster.foresight.desk import Allowance, Busy, answer, position
 from cluster.moments import seconds_or
 from cluster.workloads.models import CANCEL, UNFINISHED, Job, Restart, State, Task
 
-FIRST_AFTER, READY_EVERY = 3.0, 30.0
+LOOK_EVERY, FOLLOW_EVERY = 3.0, 30.0
 
 _copy: Copy | None = None  # only whoever has the desk touches it
+_was_spoilt = threading.Event()
 
 
 def likeness_of(books: Books) -> Likeness:
@@ -54,19 +56,24 @@ def copy_of(likeness: Likeness) -> Iterator[Copy]:
             copy.dismantle()
             copy = None
     copy = copy or Copy(likeness, pause)
+    _was_spoilt.clear()
     yield copy
     _copy = copy
+    if not copy.is_sound:
+        _was_spoilt.set()
 
 
 def get_ready() -> None:
-    def follow(_: float) -> None:
+    def follow(now: float) -> None:
         with current_books() as books:
             likeness = likeness_of(books)
         with copy_of(likeness) as copy:
-            copy.prepare(timezone.now().timestamp())
+            copy.prepare(now)
+            for shape in {hold.lead.shape for hold in copy.holds.values()}:
+                first_outlooks(copy, shape)
 
     with suppress(Busy):
-        answer(get_ready, follow)
+        answer(object(), follow)
 
 
 @contextmanager
@@ -75,13 +82,12 @@ def kept_ready() -> Iterator[None]:
     stopped = threading.Event()
 
     def follow() -> None:
-        chore, followed, wait = Chore("Copying the books"), None, FIRST_AFTER
-        while not stopped.wait(wait):
-            wait = READY_EVERY
+        chore, followed, due_at = Chore("Copying the books"), None, 0.0
+        while not stopped.wait(LOOK_EVERY):
             with chore.attempt():
-                if (latest := position()) != followed or not (_copy and _copy.is_sound):
+                if _was_spoilt.is_set() or (time.monotonic() > due_at and position() != followed):
+                    followed, due_at = position(), time.monotonic() + FOLLOW_EVERY
                     get_ready()
-                    followed = latest
         connection.close()
 
     thread = threading.Thread(target=follow, name="standby", daemon=True)

@@ -22,7 +22,7 @@ from cluster.moments import time_at
 from cluster.workloads.models import Job, State
 
 CPU_SECONDS = 1.2  # after which no further trial begins
-OVERRUN = 4  # a trial that moves thousands of tasks is ended at so many times that
+OVERRUN = 1.4  # times that: one that is still under way is ended
 
 Fields = dict[str, Any]
 

@@ -18,8 +18,8 @@ _FIND_ROOM = (
     smaller.less,
     of_job.no_gang,
     of_job.higher_priority,
-    of_cluster.ended_window,
     of_cluster.guarantee,
+    of_cluster.ended_window,
     of_cluster.ended_reservation,
     of_cluster.evening_out,
 )

@@ -63,7 +63,7 @@ class Bench:
         self._trial, self._job_id, self.reasons, self._is_late = trial, job_id, reasons, is_late
         self.now, self.codes = trial.began, {reason.code for reason in reasons}
         self.given: tuple[Change, ...] = ()  # made along with every change that is tried
-        self.was_late = False
+        self.is_large, self.was_late = trial.is_large, False
         trial.settle()
         self._anyway = outcome_of(trial)
         self._rewind()

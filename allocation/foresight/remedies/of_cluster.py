@@ -6,12 +6,14 @@ from dataclasses import replace
 from allocation.amounts import describe, describe_amount
 from allocation.foresight.holders import hosts_of
 from allocation.foresight.remedies.bench import Bench, Change, Remedy
+from allocation.placement.admission import open_to
 from allocation.quota import owed_by
 from allocation.reasons.wording import listed
 from allocation.specs import NEVER, ReservationSpec, RoleSpec
 
 MOST_STEPS = 4096  # of one task's size, that a quota is raised by
 MOST_FOR_ALL = 1000  # tasks
+MOST_EVICTED_IN_VAIN = 12  # for jobs ahead of it, before a higher quota is given up as its remedy
 MOST_TRIED = 3  # windows, or reservations
 MOST_REBALANCED = 200  # waiting jobs: with more, the trial alone takes too long
 WEIGHTS = (1.5, 2, 3, 4, 6, 8, 12, 16)  # times what it is
@@ -82,7 +84,8 @@ def _in_steps(bench: Bench, make: Callable[[int], Change], most: int = MOST_STEP
     waiting = 1 if bench.job.gang else min(sum(group.count for group in bench.waiting.groups), MOST_FOR_ALL)
     too_few, enough = 0, 1
     while enough <= most and not (first := bench.result(make(enough))).tasks:
-        if enough == most or not first.others_start:  # else those ahead of it took the room
+        evicted = sum(effect.tasks for effect in first.evictions)
+        if enough == most or evicted > MOST_EVICTED_IN_VAIN or not first.others_start:  # else those ahead took the room
             return []
         too_few, enough = enough, min(enough * 4, most)
     if enough > most:
@@ -123,11 +126,16 @@ def ended_window(bench: Bench) -> list[Remedy]:
     hosts, now, changes = _host_names(bench), bench.now, []
     windows = [it for it in bench.books.configuration.windows if it.opens and it.end > now]
     barring = [window for window in windows if not hosts.isdisjoint(window.agents)]
+    if bench.is_large:  # where each such trial ranks every agent afresh
+        shapes = [group.shape for group in bench.job.groups if group.waiting]
+        closed = bench.books.fleet.everyone & ~open_to(bench.books, bench.job, now)
+        roomy = {it.name for it in bench.books.fleet.agents_in(closed) if any(map(it.has_room, shapes))} & hosts
+        barring = [window for window in barring if not roomy.isdisjoint(window.agents)]
     for window in sorted(barring, key=lambda it: (max(it.start, now), len(it.agents)))[:MOST_TRIED]:
         verb = "cancel the coming maintenance" if window.start > now else "end the maintenance"
         verb = "end the drain" if window.start <= now and window.end == NEVER else verb
         changes.append(Change("window", f"{verb} of {listed(window.agents)}", ended_window=window))
-    return bench.working(*changes)
+    return bench.working(*changes[: 1 if bench.is_large else None])
 
 
 def ended_reservation(bench: Bench) -> list[Remedy]:

@@ -32,7 +32,7 @@ class TaskCounts(Reply):
 
 
 class GroupReply(Reply):
-    """`command` and `env` are null for all but the job's owner, its role's members, operators and admins."""
+    """`command` and `env` are null for all but the members of the job's role, operators and admins."""
 
     name: str
     count: int

@@ -85,7 +85,7 @@ class Tasks(Rows[Task]):
     )
     @action(detail=True, query_parameters=("offset", "attempt"))
     def log(self, request: Request, id: str) -> StreamingHttpResponse:
-        """What it printed. For the job's owner, its role's members, operators and admins."""
+        """What it printed. For the members of the job's role, operators and admins."""
         task = self.get_object()
         require_see_private(self.user, task.job)
         attempt = whole_number(request, "attempt", most=task.attempt)

@@ -1,14 +1,15 @@
 """Submitting jobs: all that can be checked is checked before the books are locked."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import msgspec
 from django.db.models import prefetch_related_objects
 
+from allocation.documents.base import placed
 from allocation.documents.jobs import JobDocument
-from allocation.errors import BadInput, Problem, quoted
+from allocation.errors import BadInput, quoted
 from allocation.time_limits import time_limit_for
 from cluster.cycles.changes import change
 from cluster.lookups import afresh, no_such, some_of
@@ -69,15 +70,8 @@ def _parse(written: Sequence[object], *, listed: bool, to_run: bool = True) -> l
     return documents
 
 
-@contextmanager
-def _placed(position: int, *, listed: bool) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        if not listed:
-            raise
-        first, *more = (Problem(f"[{position}].{field}".rstrip("."), message) for field, message in error.problems)
-        raise BadInput(first.message, field=first.field, more=more) from None
+def _placed(position: int, *, listed: bool) -> AbstractContextManager[None]:
+    return placed(f"[{position}]") if listed else nullcontext()
 
 
 def _submitted_before(key: str, requests: list[object], by: User) -> list[Job]:
