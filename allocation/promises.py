@@ -67,8 +67,8 @@ def promised_below(above: Role, role: Role) -> Vector:
 def promised_to(role: Role) -> Vector:
     """What must stay open to a subtree beyond what it holds for good. A reservation serves the guarantee."""
     if role.promised is None:
-        inside = role.untaken + sum(map(promised_to, role.children.values()))
-        short = less(role.guarantee, role.firm)
+        inside = role.untaken + sum(map(promised_to, role.children.values())) if role.children else role.untaken
+        short = less(role.guarantee, role.firm & role.guarantee_mask)
         role.promised = greatest(short, inside) if inside else short
     return role.promised
 

@@ -25,6 +25,7 @@ def _guards(fields: int) -> int:
 
 
 GUARD = _guards(MOST_FIELDS)
+_FEW_GUARDS = _guards(7)  # enough for most clusters
 
 
 def fits(room: Vector, need: Vector) -> bool:
@@ -37,7 +38,7 @@ def less(room: Vector, taken: Vector) -> Vector:
     left = room - taken
     if left >= 0 and not left & GUARD:
         return left
-    guards = _guards(max(room, taken).bit_length() // WIDTH + 1)
+    guards = _FEW_GUARDS if room < _FEW_GUARDS > taken else _guards(max(room, taken).bit_length() // WIDTH + 1)
     left = (room | guards) - taken
     enough = left & guards
     return left & enough - (enough >> WIDTH - 1)

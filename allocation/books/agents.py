@@ -241,7 +241,7 @@ class Agent:
         if free < 0 or free & GUARD:  # an agent can come back smaller than what runs on it
             free = less(self.capacity, taken)
         rank = self.order if self.hold is None else self.order + (1 << BORROW_SHIFT)
-        for shift, weight in self.zone.scale:
+        for shift, weight in self.zone.scale if free else ():
             rank += (free >> shift & FIELD) * weight
         self.free, self.rank, self.worth = free, rank, None
         self.free_later = (

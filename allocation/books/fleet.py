@@ -1,5 +1,6 @@
 """The agents in order and in zones, as the calendar stands. It is made afresh when agents or the calendar change."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from itertools import compress
@@ -22,6 +23,7 @@ AgentSet = int
 """A bit for each agent, by its `order`."""
 
 MOST_CONSTRAINTS_KEPT = 10_000
+_ONE = ord("1")
 
 
 class Hosts(NamedTuple):
@@ -42,12 +44,13 @@ class Fleet:
         self.made_at = now
         spans: list[WindowSpec | ReservationSpec] = [*configuration.windows, *configuration.reservations]
         self.valid_until = min((at for span in spans for at in (span.start, span.end) if at > now), default=NEVER)
-        self.by_capacity: dict[Vector, AgentSet] = {}
+        alike: defaultdict[Vector, list[Agent]] = defaultdict(list)
         for order, agent in enumerate(self.agents):
             agent.order = order
-            self.by_capacity[agent.capacity] = self.by_capacity.get(agent.capacity, 0) | 1 << order
+            alike[agent.capacity].append(agent)
+        self.by_capacity = {capacity: _set_with(members) for capacity, members in alike.items()}
         self.inactive: AgentSet = sum(1 << agent.order for agent in self.agents if not agent.spec.active)
-        self.revocable: Vector = sum(agent.revocable for agent in self.agents)
+        self.revocable: Vector = sum(agent.revocable for agent in self.agents if agent.revocable)
         self._reserve(roles, layout, configuration, now)
         self.with_reservations = [agent for agent in self.agents if agent.reservations]
         self.windows = Windows(self.agents, configuration.windows, now)
@@ -89,8 +92,8 @@ class Fleet:
             zone = closed if agent.window <= now else zones.get(key) or zones.setdefault(key, Zone(*key[:3]))
             agent.zone, zone.unused_log = zone, self.unused_log
             zone.agents.append(agent)
-            zone.mask |= 1 << agent.order
         for zone in zones.values():
+            zone.mask = _set_with(zone.agents)
             present = reduce(or_, {agent.capacity for agent in zone.agents})
             zone.scale = tuple((shift, weight) for shift, weight in scale if present >> shift & FIELD)
             for agent in zone.agents:
@@ -155,6 +158,15 @@ class Fleet:
                 if key in agent.attributes:
                     values.setdefault(agent.attributes[key], []).append(agent)
         return self._values[key]
+
+
+def _set_with(agents: list[Agent]) -> AgentSet:
+    """They must be in order. Setting bits one by one would copy the whole set for each."""
+    first = agents[0].order
+    digits = bytearray(b"0") * (agents[-1].order - first + 1)
+    for agent in agents:
+        digits[agent.order - first] = _ONE
+    return int(digits[::-1], 2) << first
 
 
 def _scale(capacities: Iterable[Vector]) -> tuple[tuple[int, int], ...]:

@@ -24,15 +24,22 @@ def leaves_at(run: Run) -> float:
 
 
 def timeline(agent: Agent, leaves: Callable[[Run], float] = leaves_at) -> Timeline:
+    """An offer is in the way, but may be answered at any moment since it was made."""
     ends: dict[float, list[Run]] = {NEVER: []}
     for run in agent.runs:
         ends.setdefault(leaves(run), []).append(run)
+    for offer in agent.offers:
+        ends.setdefault(offer.made_at, [])
     steps, staying, left = [], 0, [UNIT] * len(agent.devices)
     for at in sorted(ends, reverse=True):
         for run in ends[at]:
             staying += run.group.shape.need
             if run.gpus:
                 devices.take(left, run.gpus, run.group.shape.gpus)
+        for offer in agent.offers:
+            if offer.made_at == at:
+                staying += offer.bundle.need - offer.lent
+                devices.take(left, offer.gpus, UNIT)
         steps.append((at, less(agent.capacity, staying), tuple(left)))
     return steps
 

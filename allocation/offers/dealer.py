@@ -15,7 +15,7 @@ from allocation.offers.stock import Stocks
 from allocation.parcels import PLAIN
 from allocation.plan import Offered, Rescind
 from allocation.specs import NEVER
-from allocation.vectors import FIELD, GPUS_SHIFT, GUARD, Vector, least, less
+from allocation.vectors import FIELD, GPUS_SHIFT, GUARD, Vector, less
 
 _make = tuple.__new__  # half the cost of a named tuple's own constructor
 
@@ -59,9 +59,10 @@ class Dealer:
         role = seat.role
         rooms = self.headroom.rooms(role) if role.limited else {}
         if len(stock) == 1 and stock[0][0] is PLAIN and not agent.reservations:
-            for room in rooms.values():
-                allowed = least(allowed, room)
-            if (left := allowed - stock[0][1]) >= 0 and not left & GUARD:
+            for room in (allowed, *rooms.values()) if rooms else (allowed,):
+                if (left := room - stock[0][1]) < 0 or left & GUARD:
+                    break
+            else:
                 return stock
         if not seat.spec.takes_revocable:
             stock = tuple(lot for lot in stock if not lot[0].revocable)
@@ -102,7 +103,8 @@ class Dealer:
             idle = min(ceil((need - offer.lent >> GPUS_SHIFT & FIELD) / UNIT), agent.devices.count(UNIT))
             offer.gpus = devices.tightest(agent.devices, idle * UNIT) or ()
         market.book(offer)
-        self.headroom.note_offer(seat.role, piece.need)
+        if self.books.roles.root.most_promised:
+            self.headroom.note_offer(seat.role, piece.need)
         return offer
 
     def rescind(self, offer: Offer, refused_until: float | None = None) -> None:

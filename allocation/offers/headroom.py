@@ -20,7 +20,8 @@ class Headroom:
         """The most that a guarantee over the role still owes it."""
         short = 0
         for above in role.guaranteed:
-            owed = less(above.guarantee, above.used + above.idle + _owed_to_others(above, role))
+            others = _owed_to_others(above, role) if above.most_promised else 0
+            owed = less(above.guarantee, above.used + above.idle + others & above.guarantee_mask)
             short = greatest(short, owed) if short else owed
         return short
 
@@ -53,13 +54,11 @@ class Headroom:
         if above.most_promised:
             promised = sum(promised_below(inner, role) for inner in role.lineage[len(above.lineage) - 1 :])
             taken = greatest(taken, above.firm + promised)
-        return less(above.limit, taken) | self.everything & ~above.limit_mask
+        return less(above.limit, taken & above.limit_mask) | self.everything & ~above.limit_mask
 
 
 def _owed_to_others(above: Role, role: Role) -> Vector:
     """Of a guarantee, the part that the guarantees of other roles under it still claim."""
-    if not above.most_promised:
-        return 0
     inner = role.lineage[len(above.lineage) - 1 :]
     return sum(_owed(child) for parent in inner for child in parent.children.values() if child not in inner)
 

@@ -42,9 +42,9 @@ class Stages:
             waiting &= ~self._spent
         while waiting:
             seat = self._turns.first(waiting)
-            allowed = self._allowed(seat, stock, owed_only)
+            allowed = self._owed(seat, stock) if owed_only else self._headroom.surplus()
             lots = () if allowed is None else dealer.candidate(seat, agent, stock, free, allowed)
-            refusing = dealer.refusing(seat, agent, lots)
+            refusing = 0 if lots is stock and not agent.offers else dealer.refusing(seat, agent, lots)
             if refusing & seat.seats:
                 waiting &= ~refusing
                 self._note_if_spent(seat, allowed)
@@ -62,19 +62,19 @@ class Stages:
             self._turns.served(seat)
         return bool(takers)
 
-    def _allowed(self, seat: Seat, stock: Lots, owed_only: bool) -> Vector | None:
-        """None if the seat is passed over."""
-        if not owed_only:
-            return self._headroom.surplus()
+    def _owed(self, seat: Seat, stock: Lots) -> Vector | None:
+        """With all that it may have beside. None if the agent has nothing that the role is short of."""
         short = self._headroom.shortfall(seat.role)
         if not short:
             self._seats &= ~seat.lineage[1].seats
-        plain = next((vector for origin, vector, _ in stock if origin is PLAIN), 0)
-        return short + self._headroom.surplus() if mask_of(short) & plain else None
+        for origin, vector, _ in stock:
+            if origin is PLAIN and (short & vector or mask_of(short) & vector):
+                return short + self._headroom.surplus()
+        return None
 
     def _note_if_spent(self, seat: Seat, allowed: Vector | None) -> None:
         if allowed is not None:
             for room in self._headroom.rooms(seat.role).values():
                 allowed = least(allowed, room)
-            if not self._stocks.could_be_enough(allowed):
+            if not self._stocks.is_enough(((PLAIN, allowed, ()),)):
                 self._spent |= seat.lineage[1].seats

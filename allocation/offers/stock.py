@@ -8,7 +8,7 @@ from allocation.books.roles import Role
 from allocation.parcels import PLAIN, REVOCABLE, Origin
 from allocation.promises import firm_runs
 from allocation.ranges import Ranges, common, highest, size, without
-from allocation.vectors import FIELD, GPUS_MASK, GPUS_SHIFT, Vector, least, less
+from allocation.vectors import FIELD, GPUS_MASK, GPUS_SHIFT, GUARD, Vector, least, less
 
 
 class Stocks:
@@ -80,13 +80,10 @@ class Stocks:
 
     def is_enough(self, lots: Lots) -> bool:
         whole = lots[0][1] if len(lots) == 1 else sum(vector for _, vector, _ in lots)
-        return bool(whole) and self.could_be_enough(whole)
-
-    def could_be_enough(self, whole: Vector) -> bool:
         for minimum in self._minimums:
-            if not less(minimum, whole):
-                return True
-        return not self._minimums
+            if (left := whole - minimum) >= 0 and not left & GUARD:
+                return bool(whole)
+        return bool(whole) and not self._minimums
 
     def _reserved(self, agent: Agent, free: Vector, ports: Ranges) -> list[Lot]:
         """What jobs use of a role's reservations is taken from the last of them."""

@@ -1,12 +1,12 @@
 """The order in which frameworks are offered an agent while no job waits: by share, then offers had, then name."""
 
 from bisect import insort
+from functools import cache
 from typing import Any
 
 from allocation.books import Books
 from allocation.books.seats import Branch, Seat, SeatSet
-from allocation.shares import measure_for
-from allocation.vectors import FIELD
+from allocation.shares import measure_for, share
 
 _Entry = tuple[float, int, str, Any]
 
@@ -16,7 +16,9 @@ class Turns:
 
     def __init__(self, books: Books) -> None:
         self._root = books.market.seats.root
-        self._measure = measure_for(books, None, beyond=books.fleet.revocable)
+        measure = measure_for(books, None, beyond=books.fleet.revocable)
+        # Agents are of few kinds and are mostly offered whole, so many come to hold the same.
+        self._share = cache(lambda held, weight: share(held, measure, weight))
         self._ranked: dict[Branch, list[_Entry]] = {}
         self._entries: dict[Branch, _Entry] = {}
 
@@ -52,9 +54,5 @@ class Turns:
 
     def _entry(self, branch: Branch) -> _Entry:
         account = branch.account
-        held, largest = account.used + account.revocable, 0.0
-        numerator, denominator = account.weight
-        for shift, total in self._measure:  # `share`, without the call
-            if (fraction := (held >> shift & FIELD) * denominator / (total * numerator)) > largest:
-                largest = fraction
-        return largest, branch.count, branch.name, branch
+        held = account.used + account.revocable if account.revocable else account.used
+        return self._share(held, account.weight), branch.count, branch.name, branch

@@ -72,7 +72,7 @@ class Reference:
             self.counts = Counter(
                 {key: n for key, n in self.counts.items() if type(key) is tuple or key in self.nodes()}
             )
-        for number, role in enumerate(roles or ()):
+        for number in range(len(roles or ())):
             nodes, subscribed = self.nodes(), self.subscribed()
             self.frameworks[name] = roles[: number + 1], capabilities
             for node in self.nodes() - nodes:
