@@ -19,3 +19,4 @@ from cluster.settings import *  # noqa: E402, F403
 
 SECRET_KEY = "only for tests"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True  # or each test client would first list every static file

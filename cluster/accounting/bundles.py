@@ -11,13 +11,13 @@ from typing import NamedTuple
 from django.db import connection
 
 from cluster.accounting.models import Run
-from cluster.accounting.questions import Question
+from cluster.accounting.questions import OWNER, ROLE, Question
 from cluster.accounting.runs import milliseconds
 from cluster.tenancy.models import User
 from cluster.workloads.models import Job, Task, TaskGroup
 
 _MILLISECONDS = {
-    "sqlite": "(strftime('%%s', substr({0}, 1, 19)) * 1000 + CAST(substr({0}, 21, 3) AS INTEGER))",
+    "sqlite": "CAST((julianday(substr({0}, 1, 23)) - 2440587.5) * 86400000 + 0.5 AS INTEGER)",
     "postgresql": "CAST(floor(extract(epoch FROM {0}) * 1000) AS bigint)",
 }
 # Tasks that started together are counted before they are joined to their jobs, and their times converted.
@@ -26,12 +26,12 @@ _STATEMENT = f"""
         SELECT job_id, "group", started_at, requeued_at, count(*) AS tasks FROM {Task._meta.db_table}
         WHERE state = 'running' AND started_at < %(until_at)s GROUP BY 1, 2, 3, 4
     ), running AS MATERIALIZED (
-        SELECT job.role_name AS role, person.username AS owner, shape_id, tasks,
+        SELECT job.role_name AS role, {{username}} AS owner, shape_id, tasks,
             {{started}} AS started, {{queued}} AS queued
         FROM together
         JOIN {Job._meta.db_table} AS job ON job.id = together.job_id
         JOIN {TaskGroup._meta.db_table} AS asked ON asked.job_id = job.id AND asked.position = together."group"
-        JOIN {User._meta.db_table} AS person ON person.id = job.owner_id
+        LEFT JOIN {User._meta.db_table} AS person ON person.id = job.owner_id
     ), runs AS (
         SELECT role, owner, shape_id, evicted, 1 AS tasks, started, ended, waited FROM {Run._meta.db_table}
         WHERE ended >= %(since)s AND started < %(until)s
@@ -43,7 +43,7 @@ _STATEMENT = f"""
     SELECT {{role}}, {{owner}}, shape_id, evicted, {{first}}, {{last}}, CAST(sum(tasks) AS bigint),
         CAST(sum(tasks * (started - %(since)s)) AS bigint), CAST(sum(tasks * (ended - %(since)s)) AS bigint),
         CAST(sum(tasks * waited) AS bigint), max(waited)
-    FROM runs WHERE {{wanted}} GROUP BY 3, 5, 6, 4, 1, 2
+    FROM runs WHERE {{wanted}} GROUP BY {{alike}}
 """
 
 
@@ -73,6 +73,8 @@ def bundles(question: Question, edges: Sequence[int], now: datetime) -> list[Bun
         started=as_milliseconds("together.started_at"),
         queued=as_milliseconds("coalesce(requeued_at, job.submitted_at)"),
         greatest="max" if connection.vendor == "sqlite" else "greatest",
+        username="person.username" if question.by_owner or question.owner else "''",  # else the join is skipped
+        alike=", ".join([*(name for name in (ROLE, OWNER) if name in question.by), "shape_id, 5, 6, evicted"]),
         role="role" if question.by_role else "CAST('' AS text)",
         owner="owner" if question.by_owner else "CAST('' AS text)",
         first=_part_of("started", edges, -1, len(edges) - 1),

@@ -35,6 +35,9 @@ class Usage:
     waited: int = 0  # before those starts
     longest_wait: int = 0
 
+    def __bool__(self) -> bool:
+        return bool(self.cpus or self.gpus or self.mem or self.starts or self.evictions)
+
     def hours(self, resource: str, *, lost: bool = False) -> float:
         """Of memory, GiB-hours."""
         amount: int = getattr(self, f"lost_{resource}" if lost else resource)
@@ -58,7 +61,8 @@ class Usage:
         self.evictions += other.evictions
         self.starts += other.starts
         self.waited += other.waited
-        self.longest_wait = max(self.longest_wait, other.longest_wait)
+        if other.longest_wait > self.longest_wait:
+            self.longest_wait = other.longest_wait
 
 
 class Line(NamedTuple):
@@ -99,8 +103,7 @@ def account_of(question: Question, now: datetime) -> Account:
         _spread(bundle, folded(bundle.role), amounts[bundle.shape], offsets, sums)
         if len(sums) > MOST_LINES:
             raise BadInput(f"gives more than {MOST_LINES:,} lines; take longer steps or a shorter period", field="by")
-    nothing = Usage()
-    return Account(question, edges, [Line(*key, sums[key]) for key in sorted(sums) if sums[key] != nothing])
+    return Account(question, edges, [Line(*key, usage) for key, usage in sorted(sums.items()) if usage])
 
 
 def _amounts(shapes: set[int]) -> dict[int, list[int]]:
@@ -117,7 +120,7 @@ def _spread(
     """Gives each part of the period the time that the bundle's runs spent in it, their starts and their evictions."""
     _, owner, _, evicted, first, last, runs, started, ended, waited, longest_wait = bundle
     cpus, gpus, mem = amounts
-    for part in range(max(first, 0), min(last + 1, len(edges) - 1)):
+    for part in range(first if first > 0 else 0, last + (last < len(edges) - 1)):
         usage = sums[part, role, owner]
         held = (ended if part == last else runs * edges[part + 1]) - (started if part == first else runs * edges[part])
         usage.cpus += cpus * held
@@ -131,4 +134,5 @@ def _spread(
         if part == first:
             usage.starts += runs
             usage.waited += waited
-            usage.longest_wait = max(usage.longest_wait, longest_wait)
+            if longest_wait > usage.longest_wait:
+                usage.longest_wait = longest_wait

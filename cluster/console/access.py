@@ -1,4 +1,4 @@
-"""What every console view shares: the login and the error pages."""
+"""What every console view shares: the login, the viewer's time zone and the error pages."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -8,10 +8,12 @@ from django.contrib.auth.decorators import login_required
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponseBase
 from django.shortcuts import render
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from allocation.errors import BadInput
+from cluster.console.zones import viewers_zone
 from cluster.tenancy.models import User
 
 View = Callable[..., HttpResponseBase]
@@ -26,7 +28,8 @@ def guarded(view: View) -> View:
     @wraps(view)
     def respond(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
         try:
-            return view(request, **parameters)
+            with timezone.override(viewers_zone(request)):
+                return view(request, **parameters)
         except BadInput as error:
             return render(request, "400.html", {"cause": str(error)}, status=400)
         except PermissionDenied as error:

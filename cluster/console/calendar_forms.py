@@ -1,6 +1,10 @@
 """The forms that set time aside. Each gives the document that its service takes."""
 
+from collections.abc import Mapping
 from datetime import timedelta
+from typing import Any
+
+from django.http import HttpRequest
 
 from allocation.constraints import parse_constraint
 from allocation.durations import parse_duration
@@ -16,7 +20,11 @@ LONGEST = timedelta(days=365_000).total_seconds()  # past any year that a docume
 class SpanForm(ZonedForm):
     page_template: str
 
-    start = line("From", "A time, or +2h. Blank: now.", placeholder="2031-03-01 09:00")
+    start = line("From", "A time, or +2h. Blank: now.")
+
+    def __init__(self, request: HttpRequest, initial: Mapping[str, Any] | None = None) -> None:
+        super().__init__(request, initial)
+        self.fields["start"].widget.attrs["placeholder"] = f"{self.now.astimezone(self.zone):%Y-%m-%d %H:%M}"
 
     def span(self) -> dict[str, object]:
         """For a form that has `end` too, which may be a length."""

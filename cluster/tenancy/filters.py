@@ -18,7 +18,7 @@ _TOKEN_COLUMNS = ("name", "created_at", "expires_at", "last_used_at")
 class _ActionFilter(CharFilter):
     def filter(self, qs: QuerySet[Model], value: str) -> QuerySet[Model]:
         action = value.lower()
-        return qs.filter(Q(action=action) | Q(action__startswith=f"{action}.")) if action else qs
+        return self.get_method(qs)(Q(action=action) | Q(action__startswith=f"{action}.")) if action else qs
 
 
 class _ClockField(forms.CharField):
@@ -73,6 +73,7 @@ class AuditFilter(FilterSet):
     actor = CharFilter()
     door = ChoicesFilter(choices=Door.choices, label="Door")
     action = _ActionFilter(label="An action such as role.update, or all of a kind, such as role")
+    without = _ActionFilter(exclude=True, label="An action, or a kind of them, to leave out")
     subject = CharFilter()
     search = CharFilter("subject", "icontains", label="Part of the subject, in any case")
     since = TimeFilter("at", "gte", label="Since")

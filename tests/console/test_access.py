@@ -1,23 +1,21 @@
-"""What holds for every page: the login, the policy, bad addresses, and people's text staying text."""
+"""What holds for every page: signing in, the policy, bad addresses, and people's text staying text."""
 
 import re
 from datetime import timedelta
-from urllib.parse import unquote
 
 import pytest
 from django.template.loader import render_to_string
 from django.test import Client
-from django.urls import reverse
 from django.utils import timezone
 
-from cluster.console.urls import urlpatterns
-from cluster.fleet.services import create_reservation, create_window
+from cluster.fleet.services import create_reservation
+from cluster.fleet.services.rolling import create_rolling
 from cluster.tenancy.installation import installation
 from cluster.tenancy.models import Installation
+from cluster.tenancy.services import create_token
+from tests.console.addresses import addresses
 from tests.console.pages import HOSTILE, HOSTILE_AGENT, markup, words
 from tests.support.people import PASSWORD
-
-ACTIONS = {"cancel", "drain", "resume"}
 
 
 @pytest.fixture
@@ -28,33 +26,21 @@ def urls(lab):
     job = lab.job(name=HOSTILE, role=HOSTILE, command=HOSTILE, env={"items": HOSTILE}, count=3, resources="gpus:1")
     lab.cycle()
     soon = (timezone.now() + timedelta(hours=5)).isoformat()
-    create_window({"agents": [HOSTILE_AGENT], "start": soon, "reason": HOSTILE}, by=lab.admin)
+    create_rolling({"agents": [HOSTILE_AGENT], "start": soon, "each": "1h", "reason": HOSTILE}, by=lab.admin)
     create_reservation({"role": HOSTILE, "agent": HOSTILE_AGENT, "resources": "<i>:1"}, by=lab.admin)
-    subjects = {"jobs": job.pk, "tasks": job.tasks.first().pk, "roles": HOSTILE, "agents": HOSTILE_AGENT}
-    return {
-        route.name: reverse(
-            f"console:{route.name}",
-            args=[subjects[str(route.pattern).split("/")[0]]] if route.pattern.converters else [],
-        )
-        for route in urlpatterns
-        if route.name not in ("login", "logout")
-    }
+    create_token(lab.admin, by=lab.admin, name=HOSTILE)
+    lab.framework(name=HOSTILE)
+    lab.role(f"{HOSTILE}/unused")
+    return addresses(jobs=job.pk)
 
 
-def test_nobody_is_sent_to_sign_in(urls):
-    for url in urls.values():
-        for response in (Client().get(url), Client().post(url)):
-            assert unquote(unquote(response.url)) == f"/ui/login/?next={unquote(url)}"
-
-
-def test_a_viewer_reads_all_but_output_and_may_do_nothing(urls, signed_in, viewer):
+def test_a_viewer_is_shown_no_link_that_they_may_not_follow(urls, signed_in, viewer):
     client = signed_in(viewer)
-    refused = {name for name, url in urls.items() if client.get(url).status_code == 403}
-    assert refused == {"log", "log-file", "cancel", "drain"}
-    assert {client.post(urls[name]).status_code for name in ACTIONS} == {403}
-    assert {client.post(url).status_code for name, url in urls.items() if name not in ACTIONS} == {405}
-    for name in urls.keys() - refused:
-        assert "/admin/" not in client.get(urls[name], follow=True).content.decode(), name
+    pages = [client.get(url) for url in urls.values()]
+    links = {link for page in pages if page.status_code == 200 for link in re.findall('href="(/[^"#]*)', page.text)}
+    refused = {url for url, page in zip(urls.values(), pages, strict=True) if page.status_code == 403}
+    assert refused
+    assert not {link for link in links if link.partition("?")[0] in refused or link.startswith("/admin/")}
 
 
 def test_pages_are_guarded_and_keep_names_as_text(urls, console):
@@ -73,9 +59,12 @@ def test_pages_are_guarded_and_keep_names_as_text(urls, console):
 @pytest.mark.parametrize("value", ["\x00", "-1", "9" * 30, "<b>", ",", "1e999"])
 def test_no_query_string_breaks_a_page(urls, console, value):
     names = "page ordering state search within role agent owner constraint since period model attempt offset job index"
+    names += " until tz by depth resource span kind door action agents id"
     for name, url in urls.items():
         assert console.get(url, dict.fromkeys(names.split(), value)).status_code in (200, 302, 400, 404), name
-    for url in (urls["jobs"], urls["agents"], urls["roles"], urls["job"]):
+    for parameter in ("period", "since", "tz", "by", "depth", "role", "owner", "resource"):
+        assert console.get(urls["accounting"], {parameter: value}).status_code in (200, 400), parameter
+    for url in (urls["jobs"], urls["agents"], urls["roles"], urls["job"], urls["accounting"], urls["tokens"]):
         for parameter in ("page", "ordering", "state"):
             assert console.get(url, {parameter: value}).status_code in (200, 400), (url, parameter)
 

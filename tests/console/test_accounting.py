@@ -39,7 +39,7 @@ def test_a_month_ends_at_the_viewers_midnight(console, runs):
 def test_a_chart_folds_what_is_too_much_to_draw_and_loses_nothing(console, runs, query, series):
     drawn = chart(console, "hours", period="2025-03", resource="gpus", **query)
     assert [role["name"] for role in drawn["roles"]] == series
-    assert (len(drawn["parts"]), sum(map(sum, drawn["used"])), sum(map(sum, drawn["lost"]))) == (31, 24, 2)
+    assert (len(drawn["parts"]), sum(map(sum, drawn["used"])), sum(map(sum, drawn["lost"]))) == (24, 24, 2)
 
 
 def test_a_filter_that_cannot_be_read_is_kept_and_marked(console, runs):
@@ -48,3 +48,12 @@ def test_a_filter_that_cannot_be_read_is_kept_and_marked(console, runs):
     assert 'value="1 March"' in response.text
     assert 'value="dept-0"' in response.text
     assert "Nothing ran in this period" in words(console.get("/ui/accounting/", {"period": "2024"}))
+
+
+def test_a_frameworks_tasks_count_as_their_owners(api, lab, member):
+    lab.agent()
+    lab.framework(role="eng", tasks=2, by=member)
+    (line,) = api.get("/api/usage/", {"period": "2d", "by": "role,owner"}).json()["results"]
+    assert (line["role"], line["owner"], line["starts"]) == ("eng", "member", 2)
+    assert line["cpu_hours"] == pytest.approx(line["mem_gib_hours"])
+    assert line["cpu_hours"] > 0

@@ -71,7 +71,7 @@ def test_a_window_is_typed_in_the_viewers_zone_across_a_change_of_the_clocks(bro
         ({"end": "4 fortnights"}, "end", "is not a duration"),
         ({"agents": "<b>-*"}, "agents", "no agent matches"),
         ({"agents": ""}, "agents", "name some agents"),
-        ({"constraints": "rack"}, "constraints", "rack"),
+        ({"constraints": "rack =="}, "constraints", "rack"),
         ({"constraints": "rack == r9"}, "constraints", "such attributes"),
         ({"reason": "x" * 300}, "reason", "at most 255"),
     ],

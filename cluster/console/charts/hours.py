@@ -4,11 +4,16 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from django.db.models import Min
+
 from allocation.amounts import CPUS, GPUS, MEM
-from cluster.accounting.periods import Step
+from cluster.accounting.models import Run
+from cluster.accounting.periods import Period, Step, period_named
 from cluster.accounting.questions import Question
+from cluster.accounting.runs import EPOCH, MILLISECOND, milliseconds
 from cluster.accounting.usage import Line, Usage, account_of, total_of
 from cluster.console.palette import COLOURS, NEUTRAL, Palette, RoleLabel
+from cluster.workloads.models import Job
 
 TITLES = {GPUS: "GPU-hours", CPUS: "CPU-hours", MEM: "GiB-hours"}
 MOST_SERIES = COLOURS
@@ -23,9 +28,9 @@ _TICKS = {"hour": "%H:%M", "day": "%d %b", "week": "%d %b", "month": "%b %Y"}
 
 
 def hours(question: Question, resource: str, now: datetime) -> dict[str, object]:
-    period, by_owner = question.period, question.by_owner and not question.by_role
+    period, by_owner = _lived_part(question.period, now), question.by_owner and not question.by_role
     step = next(step for step, most in LONGEST_FOR_STEP.items() if period.until - period.since <= most)
-    account = account_of(replace(question, step=step, by_role=not by_owner, by_owner=by_owner), now)
+    account = account_of(replace(question, period=period, step=step, by_role=not by_owner, by_owner=by_owner), now)
     if not account.lines:
         return {"empty": "Nothing ran in this period."}
     starts = [edge.astimezone(period.zone) for edge in account.edges[:-1]]
@@ -47,6 +52,16 @@ def hours(question: Question, resource: str, now: datetime) -> dict[str, object]
         "lost": [[round(usage.hours(resource, lost=True), 4) for usage in parts] for parts in drawn],
         "waits": [[usage.mean_wait_seconds for usage in parts] for parts in drawn],
     }
+
+
+def _lived_part(period: Period, now: datetime) -> Period:
+    """Without the days before the first job and after today, so that a young cluster's month is not one thin bar."""
+    since, until = period.since, min(period.until, period_named("today", period.zone, now).until)
+    if not Run.objects.filter(ended__lt=milliseconds(since)).exists():
+        run, job = Run.objects.aggregate(at=Min("started"))["at"], Job.objects.aggregate(at=Min("submitted_at"))["at"]
+        first = min(now, job or now, now if run is None else EPOCH + run * MILLISECOND)
+        since = max(since, period_named("today", period.zone, first).since)
+    return replace(period, since=since, until=until) if since < until else period
 
 
 def _series(lines: list[Line], question: Question, parts: int) -> dict[str, list[Usage]]:

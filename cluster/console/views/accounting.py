@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from django.core.paginator import Paginator
 from django.http import HttpResponse, JsonResponse
@@ -24,7 +25,7 @@ from cluster.local_times import clock_text
 PERIODS = {"today": "Today", "7d": "7 days", "30d": "30 days", "this-month": "This month", "last-month": "Last month"}
 GROUPINGS = {"role": "Role", "owner": "Owner", "role,owner": "Role and owner"}
 FILTERS = {"since": "From", "until": "Until (not included)", "role": "Role, with those below", "owner": "Owner"}
-ORDERS: dict[str, Callable[[Line, str], object]] = {
+ORDERS: dict[str, Callable[[Line, str], Any]] = {
     "role": lambda line, _: (line.role, line.owner),
     "owner": lambda line, _: (line.owner, line.role),
     CPUS: lambda line, _: line.usage.cpus,
@@ -91,7 +92,7 @@ def _shown(request: SignedInRequest, account: Account) -> dict[str, object]:
     ordering = request.GET.get(ORDERING) or f"-{resource}"
     if not (key := ORDERS.get(ordering.removeprefix("-"))):
         raise BadInput(f"must be one of {', '.join(ORDERS)}, not {quoted(ordering)}", field=ORDERING)
-    lines = sorted(account.lines, key=lambda line: key(line, resource), reverse=ordering[0] == "-")  # type: ignore[arg-type,return-value]
+    lines = sorted(account.lines, key=lambda line: key(line, resource), reverse=ordering[0] == "-")
     shown = Paginator(lines, PAGE_SIZE).get_page(request.GET.get("page"))
     period = question.period
     since, until = (clock_text(edge, period.zone).removesuffix(" 00:00") for edge in (period.since, period.until))

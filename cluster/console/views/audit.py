@@ -1,19 +1,15 @@
 """The audit trail."""
 
 from dataclasses import dataclass
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.utils import timezone
 from django.utils.text import Truncator
 
 from cluster.backoffice.changes import Change, changes_in, differences
 from cluster.console.access import SignedInRequest, page
 from cluster.console.listing import Box, Listing
 from cluster.console.rows import by_id
-from cluster.console.zones import viewers_zone
 from cluster.tenancy.filters import LocalAuditFilter
 from cluster.tenancy.models import AuditEntry, Door, Level
 from cluster.tenancy.permissions import require
@@ -21,12 +17,12 @@ from cluster.tenancy.permissions import require
 BOXES = {
     "actor": Box("Who"),
     "action": Box("Action", "role, or role.update"),
+    "without": Box("Leave out", "job"),
     "search": Box("Subject", "Part of a name"),
     "since": Box("Since", "2031-03-01, or -2h"),
     "until": Box("Until"),
 }
 CHANGES_A_ROW, LONGEST_VALUE = 4, 80
-MOMENTS = {"start", "end", "expires_at"}
 
 
 @dataclass(frozen=True)
@@ -39,11 +35,9 @@ class Row:
 @page
 def audit(request: SignedInRequest) -> HttpResponse:
     require(request.user, Level.OPERATOR, "read the audit trail")
-    zone = viewers_zone(request)
-    with timezone.override(zone):
-        listing = Listing(request.GET, LocalAuditFilter, AuditEntry.objects.all(), BOXES)
+    listing = Listing(request.GET, LocalAuditFilter, AuditEntry.objects.all(), BOXES)
     entries = listing.page()
-    context = {"listing": listing, "page": entries, "rows": [_row(entry, zone) for entry in entries]}
+    context = {"listing": listing, "page": entries, "rows": [_row(entry) for entry in entries]}
     return render(request, "console/people/audit.html", context | {"doors": Door.choices}, status=listing.status)
 
 
@@ -52,20 +46,12 @@ def audit_entry(request: SignedInRequest, id: int) -> HttpResponse:
     require(request.user, Level.OPERATOR, "read the audit trail")
     entry = by_id(AuditEntry.objects.all(), id)
     changed = {change.field for change in differences(entry.before, entry.after)}
-    changes = [_localised(change, entry, viewers_zone(request)) for change in changes_in(entry)]
+    changes = changes_in(entry)
     return render(request, "console/people/audit_entry.html", {"entry": entry, "changes": changes, "changed": changed})
 
 
-def _row(entry: AuditEntry, zone: ZoneInfo) -> Row:
+def _row(entry: AuditEntry) -> Row:
     changes = differences(entry.before, entry.after)
-    shown = (_localised(change, entry, zone) for change in changes[:CHANGES_A_ROW])
+    shown = changes[:CHANGES_A_ROW]
     brief = [Change(name, *(Truncator(text[:200]).chars(LONGEST_VALUE) for text in texts)) for name, *texts in shown]
     return Row(entry, brief, len(changes) - len(brief))
-
-
-def _localised(change: Change, entry: AuditEntry, zone: ZoneInfo) -> Change:
-    if change.field not in MOMENTS:
-        return change
-    times = [(fields or {}).get(change.field) for fields in (entry.before, entry.after)]
-    before, after = (time and f"{datetime.fromisoformat(time).astimezone(zone):%Y-%m-%d %H:%M:%S %Z}" for time in times)
-    return Change(change.field, before or change.before, after or change.after)

@@ -50,8 +50,8 @@ class SignIn(LoginView):
         return _told_to_wait(response, form.throttled) if form.throttled else response
 
 
-sign_in = guarded(SignIn.as_view())
-sign_out = guarded(LogoutView.as_view(next_page="console:login"))
+sign_in = guarded(SignIn.as_view(http_method_names=["get", "head", "post"]))
+sign_out = guarded(LogoutView.as_view(next_page="console:login", http_method_names=["post"]))
 
 
 def _password(label: str, autocomplete: str, hint: str = "") -> forms.CharField:

@@ -31,7 +31,7 @@ class NewTokenForm(ConsoleForm):
 
 
 class AdminsTokenForm(NewTokenForm):
-    kind = forms.ChoiceField(label="For", choices={"user": "A person or program", "join": "Agents, to join"})
+    kind = forms.ChoiceField(label="For", choices={"user": "A user", "join": "Agents, to join"})
     user = line("User", "Blank: you.")
 
 

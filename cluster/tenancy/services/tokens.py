@@ -108,7 +108,7 @@ def is_join_token(secret: str) -> bool:
 def _issue(token: Token, by: User) -> str:
     if token.expires_at and token.expires_at <= timezone.now():
         raise BadInput("is in the past", field="expires_at")
-    token.user = token.user and afresh(token.user)
+    token.user = token.user and afresh(User(pk=token.user.pk))  # a request holds only a lazy stand-in for its user
     secret = new_secret()
     token.digest = digest_of(secret)
     token.save()
