@@ -129,7 +129,7 @@ class _Acceptance:
             names = some_of([job.name for job in jobs])
             after = {"name": names, "role": self._site.role.name, "tasks": len(jobs), "framework": self._framework.name}
             audit.record(self._framework.owner, "job.submit", subject, after=after)
-        return self._vetter.room.parcel
+        return self._vetter.room.left()
 
     def _admit(self, tasks: Sequence[TaskInfo], group_executor: Json | None) -> None:
         """All or nothing."""

@@ -1,20 +1,23 @@
 """What is left of the offers that an ACCEPT uses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from allocation import devices
-from allocation.amounts import GPUS, UNIT, plain
+from allocation.amounts import GPUS, PORTS, UNIT, plain
 from allocation.errors import BadInput
 from allocation.parcels import Origin, Parcel
+from allocation.ranges import Ranges, ranges_of
+from allocation.resources import Resources
 from cluster.frameworks.models import Offer
 from cluster.mesos_json.resources import ranges_text
 
 
 @dataclass(frozen=True, slots=True)
 class Room:
-    parcel: Parcel
+    parcel: Parcel  # with the ports that have been taken still in it
     devices: tuple[int, ...]  # the thousandths of each of the agent's GPUs that are on offer
+    taken_ports: int = 0  # as bits: cutting up the ranges task by task would take time with the square of the tasks
 
     @classmethod
     def of(cls, offers: Sequence[Offer]) -> "Room":
@@ -24,7 +27,7 @@ class Room:
 
     def exchanging(self, old: Parcel, new: Parcel) -> "Room":
         self._require(old)
-        return Room(self.parcel - old + new, self.devices)
+        return replace(self, parcel=self.parcel - old + new)
 
     def without(self, asked: Parcel, *, lent: bool) -> tuple["Room", tuple[int, ...]]:
         """Returns the numbers of the GPUs taken too. In lent room the cycle chooses them."""
@@ -37,11 +40,22 @@ class Room:
         if numbers is None:
             raise BadInput(f"the {plain(gpus)} gpus that it uses do not fit on the devices that are left in the offer")
         devices.take(left, numbers, gpus)
-        return Room(self.parcel - asked, tuple(left)), numbers
+        scalars = Parcel({origin: Resources(part.scalars) for origin, part in asked.parts.items()})
+        return Room(self.parcel - scalars, tuple(left), self.taken_ports | _bits(asked.ports())), numbers
+
+    def left(self) -> Parcel:
+        ports = ranges_of(port for port, bit in enumerate(reversed(f"{self.taken_ports:b}")) if bit == "1")
+        return self.parcel - Parcel(dict.fromkeys(self.parcel.parts, Resources.of({PORTS: ports})))
 
     def _require(self, asked: Parcel) -> None:
         if not self.parcel.covers(asked):
             raise BadInput(f"it uses {_described(asked)}, more than the {_described(self.parcel)} left in the offer")
+        if shared := self.taken_ports & _bits(asked.ports()):
+            raise BadInput(f"it uses the port {shared.bit_length() - 1}, which an earlier task has taken")
+
+
+def _bits(ports: Ranges) -> int:
+    return sum((2 << last) - (1 << first) for first, last in ports)
 
 
 def _described(parcel: Parcel) -> str:

@@ -72,6 +72,12 @@ def test_a_task_is_a_running_job_of_the_login_and_the_rest_is_refused(scheduler,
     assert (scheduler.read(), Offer.objects.count()) == ([], 0)
 
 
+def test_no_two_tasks_get_one_port(scheduler, agent):
+    offer = scheduler.offer(agent, ports=[(7000, 7009)])
+    scheduler.launch(offer, *(task(str(port), offer, ports=[(port, port + 1)]) for port in (7000, 7001, 7002, 7009)))
+    assert [id for id, _, _ in scheduler.verdicts()] == ["7001", "7009"]
+
+
 def test_offers_of_one_agent_add_up_and_revocable_resources_make_a_task_preemptible(scheduler, agent):
     both = [scheduler.offer(agent, cpus=1), scheduler.offer(agent, *resources({"revocable": {}}, mem=64), cpus=1)]
     asked = resources(cpus=2) + resources({"revocable": {}}, mem=64)
