@@ -1,5 +1,6 @@
 """Resource names that look like slips. They cannot be refused, since an operator may invent any name."""
 
+import unicodedata
 from collections.abc import Collection
 
 from allocation.amounts import CPUS, DISK, GPUS, MEM, PORTS
@@ -12,7 +13,7 @@ _USUAL = (CPUS, MEM, DISK, GPUS, PORTS)
 def misspelling(name: str, present: Collection[str]) -> str:
     """For a name that no agent has, the end of a message that offers the nearest; else nothing."""
     known = [*present, *_USUAL]
-    return "" if name in known else suggestion(name, known)
+    return "" if name in known else suggestion(unicodedata.normalize("NFKC", name), known)
 
 
 def policy_warnings(policy: Policy, present: Collection[str]) -> list[str]:

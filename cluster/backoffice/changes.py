@@ -10,6 +10,8 @@ from cluster.backoffice.wording import duration, moment, plain_text
 from cluster.tenancy.models import AuditEntry
 from cluster.wording import resources_text
 
+# PostgreSQL gives a map's keys back in an order of its own.
+_ORDER = ("name", "role", "weight", "guarantee", "limit", "resources", "agent", "agents", "count", "start", "end")
 _AMOUNTS = {"guarantee", "limit", "resources"}
 _MOMENTS = {"start", "end", "expires_at"}
 _DURATIONS = {"default_time_limit", "max_time_limit"} | {
@@ -38,6 +40,7 @@ def differences(before: Mapping[str, Any] | None, after: Mapping[str, Any] | Non
         names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
     else:
         names = [name for name, value in (old or new).items() if value not in (None, "", {}, [])]
+    names.sort(key=lambda name: _ORDER.index(name) if name in _ORDER else len(_ORDER))
     return [Change(name, _text(old, name), _text(new, name)) for name in names]
 
 

@@ -9,6 +9,7 @@ from django.http import QueryDict
 from allocation.errors import BadInput
 from cluster.backoffice.forms import ServiceForm
 from cluster.backoffice.resource_table import OTHER
+from cluster.backoffice.spans import WHEN
 from cluster.configuration.review import PREVIEW_ONLY, SHOWN, Review
 from cluster.configuration.versions import digest
 from cluster.tenancy.models import User
@@ -58,9 +59,9 @@ class Editing:
         """What was typed stays. Every other field takes what the other person saved, so that it is not undone."""
         shown = dict(parse_qsl(posted.get(SHOWN, "")))
         typed = {name for name in {*self._first, *posted} if _mark(posted.get(name, "")) != shown.get(name, _mark(""))}
-        # The rows of other resources are known by their places, so they are kept or replaced together.
+        # Other resources are known by their rows' places, and times by their zone, so those go together.
         others = {name for name in {*self._first, *posted} if f"_{OTHER}" in name}
-        kept = typed | others if typed & others else typed
+        kept = typed.union(*(group for group in (others, set(WHEN.fields)) if group & typed))
         merged = posted.copy()
         for name in {*self._first, *others} - kept:
             merged[name] = self._first.get(name, "")

@@ -4,13 +4,13 @@ from django.utils import timezone
 
 from allocation.amounts import Amounts
 from allocation.reasons import reasons_for
-from allocation.standing import allocated_on, cluster_standing, role_standings
+from allocation.standing import allocated_on, role_standings
 from cluster.cycles.reader import current_books
 
 
 def cluster_totals() -> Amounts:
     with current_books() as books:
-        return dict(cluster_standing(books).totals)
+        return books.layout.unpack(books.totals)
 
 
 def held_by_role() -> dict[str, Amounts]:

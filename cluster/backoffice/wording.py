@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 
 from django.utils import timezone
 from django.utils.html import format_html
@@ -20,7 +20,7 @@ def sentence(message: str) -> str:
 
 
 def moment(at: datetime | None, otherwise: str = "") -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC" if at else otherwise
+    return f"{timezone.localtime(at):%Y-%m-%d %H:%M %Z}" if at else otherwise
 
 
 def local_moment(at: datetime | None, otherwise: str = "") -> str:

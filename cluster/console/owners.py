@@ -17,7 +17,7 @@ class OwnerUse(NamedTuple):
     name: str  # a username, or a framework's id
     is_framework: bool
     allocated: dict[str, int]
-    shares: list[tuple[float, float]]  # by measure: of the cluster, and of the role's share
+    shares: list[tuple[str, float, float]]  # by measure: its title, the share, and its part of the role's
     running: int
     waiting: int
     framework: Framework | None = None
@@ -43,14 +43,16 @@ def owner_uses(books: Books, role_name: str, measures: Sequence[Measure]) -> lis
             tally.held += group.shape.need * running
             tally.running += running
             tally.waiting += len(group.waiting) + kept[group]
-    ways = [measure_for(books, measure.resource) for measure in measures]
+    ways = {measure.title: measure_for(books, measure.resource) for measure in measures}
     whole = sum(tally.held for tally in tallies.values())
     uses = []
     for (name, is_framework), tally in tallies.items():
-        shares = [(own := share(tally.held, way), own and own / share(whole, way)) for way in ways]
+        shares = [
+            (title, own := share(tally.held, way), own and own / share(whole, way)) for title, way in ways.items()
+        ]
         held = books.layout.unpack(tally.held)
         uses.append(OwnerUse(name, is_framework, held, shares, tally.running, tally.waiting))
-    return sorted(uses, key=lambda use: (-max(part for _, part in use.shares), -use.waiting, use.name))
+    return sorted(uses, key=lambda use: (-max(part for *_, part in use.shares), -use.waiting, use.name))
 
 
 def with_frameworks(uses: list[OwnerUse]) -> list[OwnerUse]:

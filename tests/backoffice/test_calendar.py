@@ -6,7 +6,14 @@ from allocation.resources import parse_resources
 from allocation.specs import AgentSpec
 from cluster.fleet.models import MaintenanceWindow, Reservation
 from cluster.fleet.registration import register_simulated_agents
-from cluster.fleet.services import create_reservation, drain, reservation_fields, window_fields
+from cluster.fleet.services import (
+    create_reservation,
+    create_window,
+    drain,
+    reservation_fields,
+    update_window,
+    window_fields,
+)
 from cluster.tenancy.models import AuditEntry
 from cluster.workloads.services import submit_job
 from tests.support.attempts import run_pool_cycle
@@ -115,3 +122,14 @@ def test_the_picker_completes_a_name_and_says_what_runs_there(office, admin):
     assert picked["completions"] == ["gpu-1", "gpu-2"]
     assert "1 agent: cpu-1. Running there now: 1 task, of survey" in picked["summary"]
     assert picked["summary"].endswith("No such agent: nope.")
+
+
+def test_another_admins_time_is_not_read_in_this_forms_zone(office, agents, admin):
+    window = create_window({"agents": "cpu-1", "start": "2099-01-01T00:00Z"}, by=admin)
+    url = f"/admin/fleet/maintenancewindow/{window.pk}/change/"
+    opened = office.client.get(url)
+    update_window(window, {"end": "2099-01-02T00:00Z", "reason": "fans"}, by=admin)
+    told = office.press(opened, url, time_zone="Asia/Tokyo", start="2099-01-01T09:00")
+    assert "Somebody changed this" in told.text
+    assert [told.context["form"][name].value() for name in ("end", "reason")] == [None, "fans"]
+    assert [str(field) for field in told.context["review"].changes[0].fields] == ["end: 2099-01-02 00:00 UTC → none"]

@@ -1,9 +1,11 @@
 import pytest
 
+from cluster.cli.files import read_document
 from cluster.cycles.models import Pool
 from cluster.fleet.models import MaintenanceWindow, Reservation
 from tests.configuration.steps import applied, changes, everything, send
 from tests.rest.stage import later, listed, made, refusal, reply, trail
+from tests.support.servers import ROOT
 
 pytestmark = pytest.mark.usefixtures("agents")
 
@@ -173,3 +175,7 @@ def test_each_change_takes_the_level_that_its_service_does(api, api_as, operator
 def test_a_flag_that_cannot_be_read_is_refused(api):
     assert "true or false" in refusal(send(api, FILE, "dry_run=maybe"), "dry_run")
     assert "did you mean 'dry_run'" in refusal(send(api, FILE, "dryrun=true"), "dryrun")
+
+
+def test_the_example_applies(api):
+    assert len(applied(api, read_document(ROOT / "examples/cluster.yaml"))["changes"]) == 5

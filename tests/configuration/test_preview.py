@@ -92,3 +92,8 @@ def test_it_takes_the_level_that_saving_takes(api_as, capped, member):
     assert preview(client, jobs=[{"role": "eng"}])["starts"] == [{"job": capped + 1, "tasks": 1}]
     for proposal in ({"jobs": [{}]}, {"roles": [{"name": "eng"}]}, {"maintenance": [{"agents": "gpu-1"}]}):
         assert client.post("/api/preview/", proposal).status_code == 403
+
+
+def test_a_scarce_resource_in_look_alike_letters_is_warned_of(api):
+    (warning,) = preview(api, policy={"scarce": "\uff47\uff50\uff55\uff53"})["warnings"]
+    assert warning.endswith("did you mean 'gpus'?")

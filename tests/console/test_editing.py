@@ -64,7 +64,8 @@ def test_the_second_admin_sees_the_first_change_and_keeps_what_they_typed(quota,
     theirs = {"weight": 4, "limit": "cpus:3;licences:1"}
     update_role(Role.objects.get(name="eng"), theirs, by=make_user("bob", "admin"))
     page = words(quota.press("save", limit_cpus="5"))
-    assert "bob, 0s ago: weight: 1 → 4; limit: 2 CPUs → 3 CPUs, 1 licences What you typed is kept" in page
+    assert "is saved yet. bob, " in page
+    assert "ago: weight: 1 → 4; limit: 2 CPUs → 3 CPUs, 1 licences What you typed is kept" in page
     assert (quota.values["limit_cpus"], quota.values["weight"], stored()["limit"]["cpus"]) == ("5", "4", 3)
     assert quota.press("save").status_code == 302
     assert (stored()["weight"], stored()["limit"]) == (4, {"cpus": 5, "licences": 1})

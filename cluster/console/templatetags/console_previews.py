@@ -17,6 +17,7 @@ register.filter(time_at)
 
 MOST_JOBS = 10
 MOST_ROLES = 12
+SCALES = (1, 5, 25, 50, 100)  # the percentages of the cluster that a column of bars may end at
 
 
 class Effects(NamedTuple):
@@ -38,7 +39,7 @@ class Effects(NamedTuple):
 
 
 class Shift(NamedTuple):
-    """A share before and after. The widths are percentages of the largest in its column."""
+    """A share before and after. The widths are percentages of its bar."""
 
     title: str
     before: float
@@ -90,7 +91,7 @@ def _moved(shares: Shares) -> float:
 
 def _shifts(shares: list[Shares], measure: Measure) -> list[Shift]:
     pairs = [(_share(each.before, measure), _share(each.after, measure)) for each in shares]
-    scale = max((max(pair) for pair in pairs), default=0) / 100 or 1
+    scale = next(end for end in SCALES if all(max(pair) * 100 <= end for pair in pairs)) / 10_000
     return [
         Shift(measure.title, before, after, min(before, after) / scale, abs(after - before) / scale)
         for before, after in pairs

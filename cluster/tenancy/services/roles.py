@@ -32,8 +32,8 @@ def create_role(written: object, *, by: User) -> Role:
             raise BadInput(f"the role {quoted(document.name)} exists already; change it instead", field="name")
         above = document.name.rpartition("/")[0]
         role = Role(name=document.name, parent=ensure_roles([above], by=by)[above] if above else None)
-        _store(role, document)
-        audit.record(by, "role.create", role, after=role_fields(role))
+        _store(role, document, RoleSpec(role.name))
+        audit.record(by, "role.create", role, after=_fields(role, document.spec()))
     return role
 
 
@@ -55,12 +55,13 @@ def update_role(role: Role, written: object, *, by: User) -> Role:
     require(by, Level.ADMIN, "change roles")
     with configuration_change():
         role = afresh(role)
-        before = role_fields(role)
+        stored = _spec(role)
+        before = _fields(role, stored)
         document = amended(RoleDocument, before, written)
         if document.name != role.name:
             raise BadInput("a role cannot be renamed; make the new one and delete this one", field="name")
-        _store(role, document)
-        audit.record_change(by, "role.update", role, before, role_fields(role))
+        _store(role, document, stored)
+        audit.record_change(by, "role.update", role, before, _fields(role, document.spec()))
     return role
 
 
@@ -85,7 +86,10 @@ def find_roles(names: Iterable[str], *, field: str = "role") -> dict[str, Role]:
 
 def role_fields(role: Role) -> dict[str, object]:
     """The role as its document. Prefetch `quotas` when there are many."""
-    spec = _spec(role)
+    return _fields(role, _spec(role))
+
+
+def _fields(role: Role, spec: RoleSpec) -> dict[str, object]:
     return {
         "name": role.name,
         "weight": role.weight,
@@ -115,13 +119,16 @@ def _spec(role: Role) -> RoleSpec:
     return RoleSpec(role.name, role.weight, guarantee, limit)
 
 
-def _store(role: Role, document: RoleDocument) -> None:
+def _store(role: Role, document: RoleDocument, stored: RoleSpec) -> None:
     spec = document.spec()
     role.weight = spec.weight
     role.default_time_limit = document.default_time_limit
     role.max_time_limit = document.max_time_limit
     role.save()
-    role.quotas.filter(pool=DEFAULT_POOL).delete()
+    if (spec.guarantee, spec.limit) == (stored.guarantee, stored.limit):
+        return
+    if stored.guarantee or stored.limit:
+        role.quotas.filter(pool=DEFAULT_POOL).delete()
     Quota.objects.bulk_create(
         Quota(role=role, resource=name, guarantee=spec.guarantee.get(name, 0), limit=spec.limit.get(name))
         for name in sorted({*spec.guarantee, *spec.limit})
