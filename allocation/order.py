@@ -56,6 +56,7 @@ class Line:
     def __init__(self, books: Books, kind: Kind, is_wanted: Callable[[Group], bool]) -> None:
         self._books, self._kind, self._is_wanted = books, kind, is_wanted
         self.measure = measure_for(books, kind)
+        self._spent: set[Account] = set()  # branches with nobody wanted, which a new order need not open again
         self.measured = sum(FIELD << shift for shift, _ in self.measure)
         self.reorder()
 
@@ -83,6 +84,7 @@ class Line:
             if not heap:
                 if node.parent is None:
                     return None
+                self._spent.add(node.account)
                 node = node.parent
                 heappop(node.heap or [])
                 continue
@@ -131,7 +133,7 @@ class Line:
         children = []
         if role.children and node.account is role:
             for child in role.children.values():
-                if child.queued[kind]:
+                if child.queued[kind] and child not in self._spent:
                     children.append(
                         _Node(child, node, self._parents_measure if child.children else self.measure, child)
                     )
