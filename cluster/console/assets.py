@@ -8,7 +8,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.templatetags.static import static
-from whitenoise.middleware import WhiteNoiseMiddleware
+from whitenoise.middleware import WhiteNoiseFileResponse, WhiteNoiseMiddleware
 
 PLOTLY = "plotly/plotly.min.js"
 FOR_GOOD = "max-age=31536000, public, immutable"
@@ -25,18 +25,18 @@ def _compressed(path: str) -> bytes:
     return gzip.compress(Path(path).read_bytes(), compresslevel=6)
 
 
-class StaticFiles(WhiteNoiseMiddleware):  # type: ignore[misc]
-    @staticmethod
-    def serve(static_file: Any, request: HttpRequest) -> HttpResponseBase:
-        response: HttpResponseBase = WhiteNoiseMiddleware.serve(static_file, request)
+class StaticFiles(WhiteNoiseMiddleware):
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:  # type: ignore[override]
+        response: HttpResponseBase = super().__call__(request)  # type: ignore[no-untyped-call]
+        if not isinstance(response, WhiteNoiseFileResponse) or not request.path.endswith((".js", ".css", ".svg")):
+            return response
+        response["Vary"] = "Accept-Encoding"
         if request.get_full_path() == plotly_url():
             response["Cache-Control"] = FOR_GOOD
-        if request.path.endswith((".js", ".css", ".svg")):
-            response["Vary"] = "Accept-Encoding"
-            file = getattr(response, "file_to_stream", None)
-            if file and response.status_code == 200 and "gzip" in request.headers.get("Accept-Encoding", ""):
-                file.close()
-                content = _compressed(file.name)
-                changed = {"Content-Encoding": "gzip", "Content-Length": len(content)}
-                return HttpResponse(content, headers={**response.headers, **changed})
-        return response
+        file: Any = response.file_to_stream
+        if not file or response.status_code != 200 or "gzip" not in request.headers.get("Accept-Encoding", ""):
+            return response
+        file.close()
+        content = _compressed(file.name)
+        changed = {"Content-Encoding": "gzip", "Content-Length": len(content)}
+        return HttpResponse(content, headers={**response.headers, **changed})

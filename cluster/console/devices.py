@@ -108,9 +108,10 @@ def gpu_hosts(now: datetime, only: Agent | None = None) -> list[Host]:
     """Of the whole cluster or one agent, by name."""
     agents = with_state(Agent.objects.filter(Q(pk=only.pk) if only else Q()), now)
     away = agents.filter(~Q(state=AgentState.ACTIVE), resources__has_key=GPUS)
+    columns = ["name", "state", "resources", "attributes"]
     hosts = {
         name: Host(name, model_name(attributes.get(GPU_MODEL)), resources[GPUS], state)
-        for name, state, resources, attributes in away.values_list("name", "state", "resources", "attributes")
+        for name, state, resources, attributes in away.values_list(*columns)
     }
     with current_books() as books:
         books.prepare(now.timestamp())

@@ -9,7 +9,7 @@ from allocation.books import Books
 from allocation.names import DEFAULT_ROLE
 from allocation.quota_warnings import quota_warnings
 from allocation.specs import RoleSpec
-from allocation.standing import RoleStanding, cluster_standing, role_standings
+from allocation.standing import RoleStanding, role_standings
 from cluster.console.wording import brief_amount
 
 MOST_GAUGES = 4
@@ -109,7 +109,7 @@ class RoleUse:
 
 
 def measures(books: Books) -> list[Measure]:
-    totals = cluster_standing(books).totals
+    totals = books.layout.unpack(books.totals)
     apart = dict.fromkeys([GPUS, *books.configuration.policy.scarce])
     return [Measure(None), *(Measure(resource) for resource in apart if totals.get(resource))]
 
@@ -117,7 +117,7 @@ def measures(books: Books) -> list[Measure]:
 def role_uses(books: Books) -> dict[str, RoleUse]:
     """In the order of the tree."""
     specs = {spec.name: spec for spec in books.configuration.roles}
-    standings, totals = role_standings(books), dict(cluster_standing(books).totals)
+    standings, totals = role_standings(books), books.layout.unpack(books.totals)
     return {name: RoleUse(specs.get(name, RoleSpec(name)), standings[name], totals) for name in tree_order(standings)}
 
 
