@@ -55,7 +55,7 @@ def rough_start(books: Copy, job: Job, ahead: Sequence[Group], reasons: Sequence
         return TOO_LARGE
     if at == NEVER:
         return Estimate(None, f"No start can be given: time limits will not free enough for {whom}.")
-    message = f"Time limits will have freed enough for {whom} {from_now(at, now)}. That is only counted: {_TOO_LONG}."
+    message = f"Time limits will have freed enough for {whom} {_about(at, now)}. That is only counted: {_TOO_LONG}."
     return Estimate(max(at, now), message, True)
 
 
@@ -72,7 +72,11 @@ def _when(trial: Trial, job: Job) -> str:
     terms = "if nothing else arrives"
     if trial.timed_out:
         terms += " and tasks run to their time limits; sooner if they end early"
-    return f"{it} should start {from_now(trial.now, trial.began)}, {terms}."
+    return f"{it} should start {_about(trial.now, trial.began)}, {terms}."
+
+
+def _about(at: float, now: float) -> str:
+    return from_now(now + round((at - now) / 60) * 60 if at - now > 300 else at, now)
 
 
 def _what_has_no_end(trial: Trial, job: Job, before: Sequence[Reason]) -> str:

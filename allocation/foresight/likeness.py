@@ -38,7 +38,7 @@ class Likeness:
         self.agents = {name: agent.spec for name, agent in books.agents.items()}
         self.stopping = {run for agent in books.vacating for run in agent.runs if run.state is STOPPING}
         known = earlier.jobs if earlier else {}
-        self.jobs = {id: _likeness(job, known.get(id)) for id, job in books.jobs.items()}
+        self.jobs: dict[int, JobLikeness] = {id: _likeness(job, known.get(id)) for id, job in books.jobs.items()}
         for job in {claim.group.job for claim in books.claims}:
             self.jobs[job.id] = _likeness(job, None)
         for claim in books.claims:  # the memory has them

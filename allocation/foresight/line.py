@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from allocation.amounts import counted
+from allocation.amounts import GPUS, counted
 from allocation.books import Books
 from allocation.books.roles import Kind
 from allocation.books.work import Ask, Group, Job, Shape
@@ -105,7 +105,7 @@ def _why_ahead(books: Books, its_tier: Tier, group: Group, tier: Tier, own: Grou
     if its_tier != tier:
         return "it fits its role's reservation" if its_tier == "reserved" else "it is owed under a guarantee"
     if its_kind != kind:
-        return f"tasks that want {its_kind} go first"
+        return f"tasks that want {'GPUs' if its_kind == GPUS else its_kind} go first"
     if theirs.role is not mine.role:
         first, second = theirs.role.branch_toward(mine.role), mine.role.branch_toward(theirs.role)
         measure = measure_for(books, kind)

@@ -2,15 +2,15 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 from django.db import connection, transaction
 from django.utils import timezone
 
 from allocation.books import Books
+from cluster.cycles.background import repeated
 from cluster.cycles.changes import configuration_change
-from cluster.cycles.chores import Chore
 from cluster.cycles.configuration import load_configuration
 from cluster.cycles.ledger import Ledger
 from cluster.cycles.models import DEFAULT_POOL, Pool
@@ -85,25 +85,14 @@ def configuring() -> Iterator[None]:
             ledger.books.configure(ledger.configuration)
 
 
-@contextmanager
-def kept_warm() -> Iterator[None]:
+def kept_warm() -> AbstractContextManager[None]:
     """Catches up in the background, so that the first question after a busy hour does not have it all to read."""
-    stopped = threading.Event()
 
     def follow() -> None:
-        chore = Chore("Reading the books")
-        while not stopped.wait(WARM_EVERY):
-            with chore.attempt(), current_books():
-                pass
-        connection.close()
+        with current_books():
+            pass
 
-    thread = threading.Thread(target=follow, name="reader", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stopped.set()
-        thread.join(timeout=1)
+    return repeated(follow, "Reading the books", WARM_EVERY)
 
 
 def _caught_up(ledger: Ledger) -> Books:

@@ -112,6 +112,8 @@ class EstimateReply(Reply):
     message: str
     at: datetime | None
     """When its next task should start. If that is null, the message says why."""
+    never: bool
+    """It cannot start while the agents and the limits are as they are."""
     rough: bool
     """It was counted from time limits, since playing the cluster forward would have taken too long."""
 

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from django.db import connection
 
@@ -13,7 +13,7 @@ from allocation.foresight.likeness import Likeness
 from allocation.holds.planning import first_outlooks
 from allocation.specs import NEVER, StopCause, TaskKey
 from cluster.batches import batches
-from cluster.cycles.chores import Chore
+from cluster.cycles.background import repeated
 from cluster.cycles.reader import current_books
 from cluster.foresight.desk import Allowance, Busy, answer, position
 from cluster.moments import seconds_or
@@ -76,24 +76,14 @@ def get_ready() -> None:
         answer(object(), follow)
 
 
-@contextmanager
-def kept_ready() -> Iterator[None]:
+def kept_ready() -> AbstractContextManager[None]:
     """Follows the books in the background, so that the first question is answered as quickly as the next."""
-    stopped = threading.Event()
+    followed, due_at = None, 0.0
 
     def follow() -> None:
-        chore, followed, due_at = Chore("Copying the books"), None, 0.0
-        while not stopped.wait(LOOK_EVERY):
-            with chore.attempt():
-                if _was_spoilt.is_set() or (time.monotonic() > due_at and position() != followed):
-                    followed, due_at = position(), time.monotonic() + FOLLOW_EVERY
-                    get_ready()
-        connection.close()
+        nonlocal followed, due_at
+        if _was_spoilt.is_set() or (time.monotonic() > due_at and position() != followed):
+            followed, due_at = position(), time.monotonic() + FOLLOW_EVERY
+            get_ready()
 
-    thread = threading.Thread(target=follow, name="standby", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stopped.set()
-        thread.join(timeout=1)
+    return repeated(follow, "Copying the books", LOOK_EVERY)

@@ -6,6 +6,7 @@ from typing import Any
 from django.utils import timezone
 
 from allocation.amounts import describe_amount, plain
+from allocation.foresight.estimates import NEVER_FITS
 from allocation.foresight.explanations import Explanation, explain
 from allocation.foresight.holders import Holding
 from allocation.foresight.remedies import sentence
@@ -21,8 +22,8 @@ from cluster.frameworks.models import Framework
 from cluster.moments import time_at
 from cluster.workloads.models import Job, State
 
-CPU_SECONDS = 1.2  # after which no further trial begins
-OVERRUN = 1.4  # times that: one that is still under way is ended
+CPU_SECONDS = 1.15  # after which no further trial begins
+OVERRUN = 1.3  # times that: one that is still under way is ended
 
 Fields = dict[str, Any]
 
@@ -63,6 +64,7 @@ def _work_out(job: Job, now: float) -> Fields:
             "message": estimate.message,
             "at": time_at(estimate.at),
             "rough": estimate.is_rough,
+            "never": estimate is NEVER_FITS,
         },
     }
 

@@ -26,17 +26,17 @@ _FIND_ROOM = (
 
 
 def remedies_for(bench: Bench) -> Iterator[Remedy]:
+    helped = set()
     if "limit" in bench.codes:
-        found = False
         for find in _GET_UNDER_A_LIMIT:
             for remedy in find(bench):
-                found = True
+                helped.add(find)
                 yield remedy
-        if found or bench.codes == {"limit"}:
+        if of_cluster.higher_limit in helped or bench.codes == {"limit"}:
             return
-        bench.given = (of_cluster.limit_for(bench)(1),)  # no one change will do
+        bench.given = (of_cluster.limit_for(bench)(1),)  # it lacks room as well
     for find in _FIND_ROOM:
-        yield from find(bench)
+        yield from () if find in helped else find(bench)
 
 
 def sentence(remedy: Remedy, waiting: int, now: float) -> str:

@@ -60,7 +60,7 @@ def preemptible(bench: Bench) -> list[Remedy]:
 
 def no_gang(bench: Bench) -> list[Remedy]:
     job = bench.waiting
-    if not job.gang or not (found := bench.working(_again("gang", "not as a gang", replace(job, gang=False)))):
+    if not job.gang or not (found := bench.working(_again("gang", "as separate tasks", replace(job, gang=False)))):
         return []
     if len(job.groups) == 1 and 1 < found[0].tasks < job.groups[0].count:
         smaller = replace(job, groups=(replace(job.groups[0], count=found[0].tasks),))

@@ -129,7 +129,7 @@ def test_a_gang_that_is_too_large():
     found = about_last(gang("a", ("cpus:2", 4)), agents=[agent("n", "cpus:7")])
     assert [sentence(remedy, 4, NOW) for remedy in found.remedies] == [
         "Submit it again with 1 CPU a task in place of 2 CPUs, and 4 tasks start now.",
-        "Submit it again not as a gang, and 3 tasks start now.",
+        "Submit it again as separate tasks, and 3 tasks start now.",
         "Submit it again as a gang of 3 tasks, and 3 tasks start now.",
     ]
     assert found.estimate.at is None
@@ -235,7 +235,7 @@ def test_the_line_follows_the_rules():
     assert place.message == "It is number 5 of 5 waiting jobs; 4 jobs ahead of it want the same room."
     assert [(rival.job, rival.why) for rival in place.first_rivals] == [
         (4, "it is owed under a guarantee"),
-        (5, "tasks that want gpus go first"),
+        (5, "tasks that want GPUs go first"),
         (3, "poor has a lower share for its weight than a"),
         (2, "its priority is 1"),
     ]
