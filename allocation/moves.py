@@ -29,8 +29,8 @@ class Moves:
         else:
             group.waiting.discard(number)
         run = Run(group, number, agent, gpus, self.now, RUNNING)
-        if group.shape.ports:
-            run.ports = agent.ports_for(group)
+        if group.shape.ports and not run.ports:
+            run.ports = agent.free_ports(group.shape.ports)
         self._book(run)
         self.books.gpu_drift += group.shape.gpus
         key = _make(TaskKey, (group.job.id, group.position, number))
@@ -47,8 +47,6 @@ class Moves:
         """Room that is being made counts as its task's at once."""
         group.waiting.discard(number)
         run = Run(group, number, agent, gpus, self.now + self.books.policy.grace, KEPT)
-        if group.job.bundle:
-            run.ports = agent.ports_for(group)
         self._book(run)
         self.books.room_made.add(run.key)
         self.books.room_made_until = self.books.fleet.valid_until

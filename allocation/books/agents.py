@@ -12,7 +12,7 @@ from allocation.attributes import AGENT, GPU_MODEL
 from allocation.books.bundles import Bundle
 from allocation.books.log import Log
 from allocation.books.roles import Role
-from allocation.books.work import KEPT, STOPPING, Group, Run, Shape
+from allocation.books.work import KEPT, STOPPING, Run, Shape
 from allocation.parcels import UNMARKED, Origin
 from allocation.ranges import Ranges, common, joined, numbers_in, ranges_of, without
 from allocation.specs import NEVER, AgentSpec, Notice
@@ -153,13 +153,11 @@ class Agent:
     def reserved_ports(self) -> Ranges:
         return joined(bounds for reservation in self.reservations for bounds in reservation.ports)
 
-    def ports_for(self, group: Group) -> tuple[int, ...]:
-        """A framework has chosen its task's. Others leave the ports that reservations name for last."""
-        if group.job.bundle:
-            return tuple(numbers_in(group.job.bundle.ports))
+    def free_ports(self, count: int) -> tuple[int, ...]:
+        """Those that reservations name come last."""
         idle, reserved = self.idle_ports(), self.reserved_ports()
         in_order = chain(numbers_in(without(idle, reserved)), numbers_in(common(idle, reserved)))
-        return tuple(islice(in_order, group.shape.ports))
+        return tuple(islice(in_order, count))
 
     def add(self, run: Run) -> None:
         self.runs[run] = None

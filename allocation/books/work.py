@@ -13,6 +13,7 @@ from allocation.attributes import Attribute
 from allocation.books.bundles import Bundle
 from allocation.books.roles import Account, Kind, Owner, Role
 from allocation.books.seats import owner_name
+from allocation.ranges import numbers_in
 from allocation.specs import GroupSpec, JobSpec, TaskKey
 from allocation.vectors import Layout, Mask, Vector, mask_of
 
@@ -164,7 +165,8 @@ class Run:
     ) -> None:
         self.group, self.number, self.agent, self.gpus = group, number, agent, gpus
         self.started_at, self.state = started_at, state
-        self.ports: tuple[int, ...] = ()
+        # A framework has chosen its task's.
+        self.ports = tuple(numbers_in(group.job.bundle.ports)) if group.job.bundle else ()
         self.turn = 0
 
     @property

@@ -27,6 +27,7 @@ class Dealer:
         self.moves, self.books, self.market = moves, moves.books, moves.books.market
         self.stocks, self.headroom = Stocks(moves.books, moves.now), Headroom(moves.books)
         self.made_in_turn: dict[Offer, None] = {}
+        self.held_before = {agent for hold in moves.books.holds.values() for agent in hold.shapes}
         self._first_number = self.market.last_number + 1
         self._bundles: dict[Lots, Bundle] = {}
         self._keeps_gpu_agents = moves.books.configuration.offer_rules.keep_gpu_agents

@@ -7,7 +7,7 @@ from allocation.books.agents import Agent
 from allocation.books.offers import Offer
 from allocation.books.roles import Account
 from allocation.books.work import Ask, Group, Job
-from allocation.holds.review import wants_only_room
+from allocation.holds.review import forecast, wants_only_room
 from allocation.offers.dealer import Dealer
 from allocation.offers.review import stands
 from allocation.offers.rivals import parting
@@ -85,20 +85,23 @@ class Rescinder:
 
 
 def clear_held_room(dealer: Dealer) -> None:
-    """Of the offers that the held job comes before, unless they are all that makes it seem to want only room."""
+    """Where a hold is new, of the offers that its job comes before; unless they alone make it seem to need a hold."""
     books, market = dealer.books, dealer.market
     for hold in books.holds.values():
-        over = {agent: mask_of(less(agent.offered, room_beside_hold(agent))) for agent in hold.shapes if agent.offers}
+        agents = [agent for agent in hold.shapes if agent.offers and agent not in dealer.held_before]
+        over = {agent: mask_of(less(agent.offered, room_beside_hold(agent))) for agent in agents}
         offers = [offer for agent in over for offer in agent.offers if offer.bundle.need & over[agent]]
         if offers and (ask := hold.lead.ask):
             offers = list(filter(_Order(dealer, hold.lead.job, ask).puts_job_before, offers))
             for offer in offers:
                 market.unbook(offer)
             is_wanted = wants_only_room(books, hold.lead.job.preemptible, ask)
+            is_wanted = is_wanted and forecast(books, hold, dealer.moves.now) and not hold.is_pointless()
             for offer in offers:
                 market.book(offer)
                 if is_wanted:
                     dealer.rescind(offer)
+            forecast(books, hold, dealer.moves.now)
 
 
 def _hosts_of(dealer: Dealer, ask: Ask) -> int:

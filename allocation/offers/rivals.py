@@ -77,33 +77,46 @@ class Rivals:
         return None
 
     def _serve(self, seat: Seat, tier: Tier, job: Job, ask: Ask) -> bool:
-        dealer, stocks, headroom = self._dealer, self._stocks, self._dealer.headroom
-        short = 0 if tier is Tier.RESERVED else headroom.shortfall(seat.role)
-        if (tier is Tier.OWED and not short) or (tier is self._tier and self._only_poses(seat, job, ask)):
+        if tier is Tier.OWED and not self._dealer.headroom.shortfall(seat.role):
             return False
-        emptied, offer = [], None
+        if tier is self._tier and self._only_poses(seat, job, ask):
+            return False
+        emptied, is_served = [], False
         for agent, takers in self._open.items():
-            if not takers & seat.seats:
-                continue
-            free = stocks.free_on(agent)
-            stock = stocks.on(agent, free)
-            if not stocks.is_enough(stock):
+            if not agent.free:
                 emptied.append(agent)
-                continue
-            lots = dealer.candidate(seat, agent, stock, free, short + headroom.surplus())
-            lots = lots if tier is Tier.FAIR_SHARE else due_part(stocks, lots, short)
-            if tier is self._tier:
-                lots = self._fair_part(seat, lots, job, ask)
-            if not dealer.refusing(seat, agent, lots) & seat.seats:
-                offer = dealer.offer(seat, agent, lots)
+            elif takers & seat.seats and (is_served := self._serve_on(agent, seat, tier, job, ask)):
                 break
         for agent in emptied:
             del self._open[agent]
-        if offer:
+        return is_served
+
+    def _serve_on(self, agent: Agent, seat: Seat, tier: Tier, job: Job, ask: Ask) -> bool:
+        """Memory that went on offer alone is taken back, when there are CPUs to offer with it."""
+        dealer, stocks, market = self._dealer, self._stocks, self._books.market
+        scraps = (
+            [each for each in agent.offers if each.scraps == each.bundle.need] if agent.as_scraps(agent.free) else []
+        )
+        for each in scraps:
+            market.unbook(each)
+        short = 0 if tier is Tier.RESERVED else dealer.headroom.shortfall(seat.role)
+        free = stocks.free_on(agent)
+        lots = dealer.candidate(seat, agent, stocks.on(agent, free), free, short + dealer.headroom.surplus())
+        lots = lots if tier is Tier.FAIR_SHARE else due_part(stocks, lots, short)
+        if tier is self._tier:
+            lots = self._fair_part(seat, lots, job, ask)
+        is_worth_it = not (scraps and agent.as_scraps(sum(vector for _, vector, _ in lots)))
+        is_taken = is_worth_it and not dealer.refusing(seat, agent, lots) & seat.seats
+        for each in scraps:
+            market.book(each)
+            if is_taken:
+                dealer.rescind(each)
+        if is_taken:
+            offer = dealer.offer(seat, agent, lots)
             offer.newest_rival = self._books.newest_job
             dealer.made_in_turn[offer] = None
             self._books.take_turn(seat.accounts)
-        return offer is not None
+        return is_taken
 
     def _only_poses(self, seat: Seat, job: Job, ask: Ask) -> bool:
         """A framework does not say what it wants. Holding no GPU must not put it first for a GPU host's CPUs."""

@@ -33,7 +33,7 @@ class Stocks:
 
     def on(self, agent: Agent, free: Vector) -> Lots:
         """Each origin as if it alone were offered: together they may be more than is `free`."""
-        if not (agent.reservations or agent.revocable or agent.offers or agent.ports or agent.hold):
+        if not (agent.reservations or agent.revocable or agent.offers or (free ^ agent.capacity) & self._ports_mask):
             return ((PLAIN, free, agent.spec.resources.ranges.get(PORTS, ())),) if free else ()
         ports = agent.idle_ports()
         lots = self._reserved(agent, free, ports)

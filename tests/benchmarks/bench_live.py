@@ -22,7 +22,7 @@ from tests.support.servers import PASSWORD, Site, wait_for
 from tests.support.skips import SHARED
 
 TRACE = SHARED / "traces" / "alibaba-gpu-2023"
-DASHBOARD = ["/ui/", *(f"/ui/charts/{chart}/" for chart in ("shares", "history", "gpus", "calendar"))]
+DASHBOARD = ["/ui/", *(f"/ui/charts/{chart}/" for chart in ("shares", "history", "load", "gpus", "calendar"))]
 IDLE_SECONDS = 30
 SHORT_TASKS = 500
 

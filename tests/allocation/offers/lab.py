@@ -200,6 +200,7 @@ def assert_sound(lab, held_before):
         ports = [port for run in runs for port in run.ports]
         ports += [port for offer in offers for port in numbers_in(offer.parcel.ports())]
         assert len(ports) == len(set(ports)), agent.name
+        assert all(len(run.ports) == run.group.shape.ports for run in runs), agent.name
         loads = Counter()
         for run in runs:
             loads.update(dict.fromkeys(run.gpus, min(run.group.shape.gpus, 1000)))

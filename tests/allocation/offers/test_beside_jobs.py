@@ -53,6 +53,17 @@ def test_scraps_that_a_framework_leaves_unanswered_do_not_cost_it_its_turn():
     assert lab.on_offer("web") == 8
 
 
+def test_memory_that_is_on_offer_alone_is_offered_again_with_cpus_that_come_free():
+    lab = Lab("cpus:8;mem:1024")
+    lab.job("batch", "cpus:1", count=100, runs_for=10)
+    lab.run(1)
+    lab.framework("web", sits=True)
+    lab.run(10)
+
+    (offer,) = lab.open.values()
+    assert (lab.running("batch"), offer.parcel.flat().scalars) == (4, {"cpus": 4000, "mem": 1024_000})
+
+
 def test_weights_count():
     lab = Lab(NODE, NODE)
     lab.role("web", weight=3)

@@ -13,7 +13,7 @@ from tests.allocation.offers.lab import Lab
 AGENTS = ("cpus:8;mem:8192;ports:[1-6]", "cpus:4;mem:16384;disk:100", "cpus:16;mem:16384;gpus:4;ports:[1-3]")
 ROLES = ("a", "a/x", "a/y", "b", "c")
 TASKS = ("cpus:1;mem:128", "cpus:3;mem:4096", "cpus:0.5;mem:64;ports:2", "cpus:2;mem:512;gpus:1", "cpus:7;mem:128")
-SEEDS = range(int(os.environ.get("EVENHAND_EXAMPLES", "40")))
+SEEDS = sorted({*range(int(os.environ.get("EVENHAND_EXAMPLES", "30"))), 118, 197, 207, 226, 357})  # these found faults
 
 
 def something_happens(lab, chance):
