@@ -1,7 +1,8 @@
 """Free GPUs that no task can use, and the tasks that wait for GPUs. The books must have been prepared."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from allocation.amounts import CPUS, GPUS, UNIT
@@ -25,6 +26,7 @@ class Demand(NamedTuple):
     gpus: int
     jobs: int
     oldest_job: int
+    fitting: int  # of what is free on agents in service, the part that one of the tasks would fit into
 
 
 def strandings(books: Books) -> dict[str, Stranding]:
@@ -32,17 +34,32 @@ def strandings(books: Books) -> dict[str, Stranding]:
 
     An agent that could host none of them is judged by `PLAIN_REQUEST`.
     """
-    shapes = sorted((shape for shape in books.shapes.values() if shape.gpus), key=lambda shape: shape.gpus)
-    hosts = [(shape, books.fleet.hosts(shape).flags) for shape in shapes]
     plain, found = Shape(PLAIN_REQUEST, books.layout), {}
-    for agent in books.fleet.agents:
-        if any(free > 0 for free in agent.devices):
-            asked = [shape for shape, flags in hosts if flags[agent.order]]
-            if not asked and fits(agent.capacity, plain.need):
-                asked = [plain]
-            if asked and (stranding := _stranding(books, agent, asked)):
-                found[agent.name] = stranding
+    for agent, asked in _with_free_gpus(books, books.shapes.values()):
+        if not asked and fits(agent.capacity, plain.need):
+            asked = [plain]
+        if asked and (stranding := _stranding(books, agent, asked)):
+            found[agent.name] = stranding
     return found
+
+
+def _with_free_gpus(books: Books, shapes: Iterable[Shape]) -> Iterator[tuple[Agent, list[Shape]]]:
+    """Each agent with those of the requests for GPUs that it could host, the smallest first."""
+    fleet = books.fleet
+    hosts = [(shape, fleet.hosts(shape).flags) for shape in sorted(shapes, key=attrgetter("gpus")) if shape.gpus]
+    for agent in fleet.noted(None, "agents with GPUs", lambda: [each for each in fleet.agents if each.devices]):
+        if max(agent.devices) > 0:
+            yield agent, [shape for shape, flags in hosts if flags[agent.order]]
+
+
+def _fitting(books: Books, shapes: Iterable[Shape]) -> int:
+    fitting = 0
+    for agent, asked in _with_free_gpus(books, shapes):
+        if asked and agent.spec.active and agent.window > books.fleet.made_at:
+            stranding = _stranding(books, agent, asked)
+            unfit = stranding.devices if stranding else {}
+            fitting += sum(free for number, free in enumerate(agent.devices) if free > 0 and number not in unfit)
+    return fitting
 
 
 def _stranding(books: Books, agent: Agent, asked: Sequence[Shape]) -> Stranding | None:
@@ -85,6 +102,7 @@ def demands(books: Books) -> list[Demand]:
             sum(len(group.waiting) * group.shape.gpus for group in groups),
             len({group.job for group in groups}),
             min((group.job.spec.submitted_at, group.job.id) for group in groups)[1],
+            _fitting(books, {group.shape for group in groups}),
         )
         for models, groups in waiting.items()
     ]

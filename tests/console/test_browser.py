@@ -192,13 +192,14 @@ def test_a_refresh_keeps_zoom_scroll_focus_and_what_was_typed(visit, server):
     page.wait_for_url("**/ui/roles/?search=half-typed")
 
 
-def test_jobs_are_submitted_ticked_and_cancelled_by_keyboard(visit, server):
+def test_jobs_are_submitted_ticked_and_cancelled_by_keyboard(visit, server, browser_errors):
     page = visit("jobs/new/")
     page.get_by_label("Command").fill("sleep 600")
     page.get_by_label("Name").fill("ticked-1")
     page.get_by_label("CPUs").fill("lots")
     page.keyboard.press("Enter")
     expect(page.get_by_label("CPUs")).to_have_attribute("aria-invalid", "true")
+    browser_errors[:] = [error for error in browser_errors if "status of 400" not in error]
     page.get_by_label("CPUs").fill("999")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("ticked-1")

@@ -73,6 +73,17 @@ def test_what_waits_for_which_model(console, lab):
     assert len(console.get("/ui/jobs/?task_state=waiting&asks_for=gpus").context["rows"]) == 4
 
 
+def test_free_room_counts_for_a_waiting_task_only_where_it_would_fit(console, lab):
+    lab.agent("gpu-1", "cpus:8;gpus:2", "gpu_model:A100")
+    drain([lab.agent("gpu-2", "cpus:8;gpus:2", "gpu_model:A100")], by=lab.admin)
+    lab.job(resources="gpus:0.25")
+    lab.cycle()
+    lab.job(name="pair", resources="gpus:2")
+    page = words(console.get("/ui/gpus/"))
+    assert "Free 1.75 1 whole device Of that, stranded 0 " in page
+    assert "A100 1 1 2 0 pair" in page
+
+
 def test_many_roles_are_drawn_as_their_ancestors_until_one_is_picked(console, lab, monkeypatch):
     monkeypatch.setattr(gpus, "MOST_COLOURED", 3)
     lab.agent("gpu-1", "cpus:8;gpus:4")

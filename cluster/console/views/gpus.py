@@ -41,7 +41,6 @@ class Waiting(NamedTuple):
     demand: Demand
     models: list[str]
     takes_any: bool
-    usable: int  # what is free of those models, and not stranded
     oldest: Job | None
 
 
@@ -95,8 +94,7 @@ def _waiting(models: Sequence[Stock], now: datetime) -> list[Waiting]:
     rows = []
     for demand in found:
         names = sorted(map(model_name, demand.models))
-        usable = sum(model.free - model.stranded for model in models if model.name in names)
-        rows.append(Waiting(demand, names, 1 < len(names) == len(models), usable, jobs.get(demand.oldest_job)))
+        rows.append(Waiting(demand, names, 1 < len(names) == len(models), jobs.get(demand.oldest_job)))
     return rows
 
 

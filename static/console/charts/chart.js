@@ -18,14 +18,15 @@ document.addEventListener("themechange", () => {
   for (const holder of document.querySelectorAll("[data-chart]")) charts.get(holder)?.draw();
 });
 
-// Plotly is large, so only a page that has a chart loads it.
+// Plotly is large, so only a page that has a chart loads it, and only once the rest of the page shows.
 function loadPlotly() {
   plotly ??= new Promise((loaded, failed) => {
     const onerror = () => {
       plotly = undefined;
       failed(new Error("Plotly could not be fetched"));
     };
-    document.head.append(element("script", { src: document.querySelector("[data-plotly]").dataset.plotly, onload: loaded, onerror }));
+    const script = element("script", { src: document.querySelector("[data-plotly]").dataset.plotly, onload: loaded, onerror });
+    requestAnimationFrame(() => setTimeout(() => document.head.append(script)));
   });
   return plotly;
 }
