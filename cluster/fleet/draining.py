@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Count, Max, Q, QuerySet
+from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
 
 from cluster.cycles.services import current_policy
 from cluster.fleet.models import MaintenanceWindow
 from cluster.workloads.models import Job, State, Task
+
+_Link = MaintenanceWindow.agents.through
 
 
 class JobLeft(NamedTuple):
@@ -51,7 +53,9 @@ def jobs_left(window: MaintenanceWindow, now: datetime, most: int) -> list[JobLe
     """Those with the most tasks there."""
     tasks = _tasks_left(window, now)
     counts = dict(tasks.values_list("job").annotate(tasks=Count("*")).order_by("-tasks", "job_id")[:most])
-    times = Task.objects.filter(job__in=list(counts), state=State.RUNNING, agent__windows=window).order_by()
+    # Not from `tasks`, which would be gone through again, agent by agent.
+    is_there = Exists(_Link.objects.filter(maintenancewindow=window, agent=OuterRef("agent")))
+    times = Task.objects.filter(is_there, job__in=list(counts), state=State.RUNNING).order_by()
     jobs, left = Job.objects.defer("request").in_bulk(counts), []
     for id, told, killed_at, started_at in times.values_list("job").annotate(
         Count("kill_at"), Max("kill_at"), Max("started_at")
@@ -66,5 +70,5 @@ def jobs_left(window: MaintenanceWindow, now: datetime, most: int) -> list[JobLe
 def _tasks_left(window: MaintenanceWindow, now: datetime) -> QuerySet[Task]:
     if window.end and window.end <= now:
         return Task.objects.none()
-    agents = MaintenanceWindow.agents.through.objects.filter(maintenancewindow=window).values("agent")
+    agents = _Link.objects.filter(maintenancewindow=window).values("agent")
     return Task.objects.filter(agent__in=agents, state=State.RUNNING).order_by()
