@@ -1,5 +1,6 @@
 """Every change that people make to the fleet. Each checks the level, validates, writes and audits."""
 
+from cluster.fleet.services.admission import BookingRefused
 from cluster.fleet.services.agents import (
     deactivate_agent,
     empty_agent,
@@ -12,7 +13,6 @@ from cluster.fleet.services.footing import Conflict
 from cluster.fleet.services.maintenance import create_window, delete_window, drain, resume, update_window, window_fields
 from cluster.fleet.services.parcels import reserve_parcel, unreserve_parcel
 from cluster.fleet.services.reservations import (
-    BookingRefused,
     create_reservation,
     delete_reservation,
     reservation_fields,

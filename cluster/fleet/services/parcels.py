@@ -2,23 +2,19 @@
 
 from collections import Counter
 
-from django.utils import timezone
-
 from allocation.amounts import GPUS, PORTS, UNIT, describe
 from allocation.booking import Booking
-from allocation.books import Books
 from allocation.errors import BadInput, quoted
 from allocation.names import is_within
 from allocation.parcels import Origin, Parcel
 from allocation.ranges import Ranges, common, joined, size, without
-from allocation.resources import Resources, parse_resources
-from allocation.specs import AgentSpec
+from allocation.resources import Resources
 from cluster.cycles.changes import configuration_change
-from cluster.cycles.configuration import load_configuration
-from cluster.cycles.reader import configuring, current_books
+from cluster.cycles.reader import configuring
 from cluster.fleet.models import Agent, Reservation, ReservedSlots
+from cluster.fleet.services.admission import admit_booking
 from cluster.fleet.services.footing import Conflict, rearranging, slots_in_force
-from cluster.fleet.services.reservations import admit_now, audited, reachable_agent
+from cluster.fleet.services.reservations import audited, reachable_agent
 from cluster.lookups import afresh
 from cluster.tenancy import audit
 from cluster.tenancy.models import Level, Role, User
@@ -36,11 +32,7 @@ def reserve_parcel(agent: Agent, parcel: Parcel, *, by: User, offered_in: str | 
         for origin, part in parcel.parts.items():
             role = _role(origin.role, by)
             booking = Booking(role.name, part.countable(), agent=agent.name, ports=part.ranges.get(PORTS, ()))
-            if offered_in is None:
-                with current_books() as books:
-                    admit_now(books, booking)
-            else:
-                admit_now(_books_of(agent), booking)
+            admit_booking(booking, agent, is_offered=offered_in is not None)
             _add(agent, role, origin.mark, part, by, from_offer=offered_in is not None)
 
 
@@ -77,14 +69,6 @@ def _role(name: str, by: User) -> Role:
     if by.level == Level.ADMIN and not Role.objects.filter(name=name).exists():
         return create_role({"name": name}, by=by)
     return find_roles([name])[name]
-
-
-def _books_of(agent: Agent) -> Books:
-    """The offer shows that no task is in the way. That leaves limits and coming reservations, and no tasks to load."""
-    books = Books()
-    books.configure(load_configuration(agent.pool_id, timezone.now()))
-    books.put_agent(AgentSpec(agent.name, parse_resources(agent.resources)))
-    return books
 
 
 def _ports(reservation: Reservation) -> Ranges:

@@ -1,22 +1,20 @@
 """Reservations on an agent, and bookings, which are given their agents when they are accepted."""
 
-import math
-from collections.abc import Collection, Mapping
-from datetime import datetime
+from collections.abc import Mapping
 
 from django.utils import timezone
 
 from allocation.amounts import PORTS, plain_map
-from allocation.booking import Booking, Refused, admit
-from allocation.books import Books
+from allocation.booking import Booking
 from allocation.documents.calendar import ReservationDocument
 from allocation.errors import BadInput, quoted, read_field
 from allocation.marks import marking_of
 from allocation.resources import parse_values
 from allocation.specs import NEVER, ReservationSpec
 from cluster.cycles.changes import configuration_change
-from cluster.cycles.reader import configuring, current_books
+from cluster.cycles.reader import configuring
 from cluster.fleet.models import Agent, Reservation, ReservedSlots
+from cluster.fleet.services.admission import admit_booking
 from cluster.fleet.services.footing import Conflict, rearranging, rescind_offers_on
 from cluster.lookups import afresh, named
 from cluster.moments import iso, time_at
@@ -25,15 +23,6 @@ from cluster.tenancy.documents import amended
 from cluster.tenancy.models import Level, User
 from cluster.tenancy.permissions import require
 from cluster.tenancy.services import find_roles
-
-
-class BookingRefused(Conflict):
-    """`earliest` is the first start at which the same request would fit, if there is one."""
-
-    def __init__(self, message: str, *, field: str, earliest: datetime | None) -> None:
-        advice = f"; the earliest start that fits is {iso(earliest)}" if earliest else ""
-        super().__init__(message + advice, field=field)
-        self.earliest = earliest
 
 
 def create_reservation(written: object, *, by: User) -> Reservation:
@@ -144,7 +133,9 @@ def _book(reservation: Reservation, document: ReservationDocument, *, replacing:
         raise BadInput("is in the past", field="end")
     reservation.role = find_roles([document.role])[document.role]
     reservation.agent = reachable_agent(document.agent) if document.agent else None
-    slots = _admit(document, replacing)
+    asked = document.resources, document.count, document.agent
+    booking = Booking(document.role, *asked, *_span(document), document.ports)
+    slots = admit_booking(booking, reservation.agent, replacing=replacing)
     reservation.amounts, reservation.count = document.resources, document.count
     reservation.mark, reservation.ports = document.mark, [list(bounds) for bounds in document.ports]
     reservation.start, reservation.end = time_at(document.start), time_at(document.end)
@@ -161,18 +152,3 @@ def reachable_agent(name: str) -> Agent:
     if not agent.reachable:
         raise Conflict(f"the agent {quoted(name)} is unreachable, so nothing can be promised on it", field="agent")
     return agent
-
-
-def _admit(document: ReservationDocument, replacing: list[ReservationSpec]) -> dict[str, int]:
-    slots = document.resources, document.count, document.agent
-    with current_books() as books:
-        return admit_now(books, Booking(document.role, *slots, *_span(document), document.ports), replacing)
-
-
-def admit_now(books: Books, booking: Booking, replacing: Collection[ReservationSpec] = ()) -> dict[str, int]:
-    try:
-        return admit(books, booking, timezone.now().timestamp(), without=replacing)
-    except Refused as refusal:
-        field, message = refusal.problems[0]
-        earliest = None if refusal.earliest is None else time_at(math.ceil(refusal.earliest))
-        raise BookingRefused(message, field=field, earliest=earliest) from None

@@ -31,7 +31,7 @@ class Follower:
 
     def __init__(self) -> None:
         self.revision = 0
-        self._last_attempt = 0
+        self._last_attempt = self._last_framework = 0
         self._knows_jobs = False
         self._agents: set[int] = set()
         self._frameworks: dict[int, tuple[Json, bool]] = {}
@@ -51,7 +51,8 @@ class Follower:
     def news(self, user: User) -> list[Json]:
         """Agents and frameworks come before their tasks, and go after them."""
         with surveying(user) as survey:
-            changed = list(Framework.objects.filter(revision__gt=self.revision))
+            rows = Framework.objects.filter(revision__gt=self.revision)
+            changed = [row for row in rows if row.pk in self._frameworks or row.pk > self._last_framework]
             events = [
                 *self._arrivals(survey),
                 *self._frameworks_changed(changed, survey),
@@ -62,9 +63,10 @@ class Follower:
         return events
 
     def _move_on(self) -> None:
-        """Attempts are written under the pool's lock, so their ids rise in the order of commits."""
+        """Both are written under the pool's lock, so their ids rise in the order of commits."""
         self.revision = latest_revision()
         self._last_attempt = Attempt.objects.aggregate(last=Max("pk"))["last"] or 0
+        self._last_framework = Framework.objects.aggregate(last=Max("pk"))["last"] or 0
 
     def _arrivals(self, survey: Survey) -> Iterator[Json]:
         for agent in agent_views(Agent.objects.filter(revision__gt=self.revision)):

@@ -106,6 +106,18 @@ def test_a_refusal_reserves_nothing(mesos, api, node, entries, status, said):
     assert Reservation.objects.count() == 1
 
 
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_a_limit_above_counts_what_is_reserved_on_every_agent(mesos, api, node, is_busy):
+    reply(api.patch("/api/roles/eng/", {"limit": {"cpus": 5}}))
+    submit(api, resources={"mem": 1})
+    for number in (2, 3):
+        mesos.reserve(add_agent(f"node-{number}"), reserved("eng/ci", cpus=2) + reserved("engine", cpus=1))
+    if is_busy:
+        run_pool_cycle()
+    assert "would have 6 CPUs reserved" in mesos.reserve(node, reserved("eng/web", cpus=2), 409)
+    mesos.reserve(node, reserved("eng/web", cpus=1))
+
+
 def test_fields_and_the_agent_must_be_there(mesos, node):
     assert "resources: is required" in mesos.post("/reserve", "slaveId=node-1", 400)
     assert "No agent found" in mesos.post("/reserve", "slaveId=other&resources=[]", 400)
