@@ -50,7 +50,8 @@ def takes_promised_devices(books: Ledger, agent: Agent, job: Job, gpus: tuple[in
 def takes_reserved_devices(agent: Agent, job: Job, gpus: tuple[int, ...], start: float) -> bool:
     for staying, reserved in others_reservations(agent, job, start, firm_runs(agent)) if agent.reservations else ():
         pinned = {number for run in staying for number in run.gpus}
-        if not pinned.issuperset(gpus) and len(pinned.union(gpus)) + _devices_in(reserved) > len(agent.devices):
+        room = _devices_in(agent.capacity) - _devices_in(reserved)
+        if not pinned.issuperset(gpus) and len(pinned.union(gpus)) > room:
             return True
     return False
 

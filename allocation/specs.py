@@ -37,6 +37,7 @@ class AgentSpec:
     attributes: Attributes = field(default_factory=dict)
     revocable: Amounts = field(default_factory=dict)  # beyond its resources, for the frameworks that take such
     active: bool = True  # otherwise it keeps its tasks, and gets no more
+    withdrawn_gpus: frozenset[int] = frozenset()  # devices that have failed; `resources` still counts them
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ def stop_what_must_end(moves: Moves) -> None:
         runs = (run for agent in books.fleet.windows.agents_at[opens] for run in agent.runs)
         _stop_whole(moves, (run for run in runs if run.deadline > opens), StopCause.MAINTENANCE)
     for agent in sorted(books.lost_devices, key=lambda agent: agent.order):
-        on_missing = (run for run in agent.runs if max(run.gpus, default=-1) >= len(agent.devices))
+        on_missing = (run for run in agent.runs if agent.has_lost(run.gpus))
         _stop_whole(moves, on_missing, StopCause.SHRUNK)
     books.lost_devices.clear()
     for job in sorted(books.queue.broken_gangs, key=lambda job: job.id):

@@ -220,7 +220,7 @@ class Books(Ledger):
 
     def _book_reported(self, run: Run) -> None:
         self.book(run)
-        if any(number >= len(run.agent.devices) for number in run.gpus):
+        if run.gpus and run.agent.has_lost(run.gpus):
             self.lost_devices.add(run.agent)
 
     def _clear(self, agent: Agent) -> list[Run]:

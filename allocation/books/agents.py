@@ -20,6 +20,7 @@ from allocation.vectors import (
     CPUS_MASK,
     FIELD,
     GPUS_MASK,
+    GPUS_SHIFT,
     GUARD,
     MEM_MASK,
     Layout,
@@ -78,14 +79,16 @@ class Agent:
         *("attributes", "by_role", "capacity", "devices", "devices_later", "devices_now", "free", "free_later", "hold"),
         *("kept", "leaving", "model", "name", "order", "pinned", "ports", "rank", "reservations", "reserved"),
         *("runs", "spec", "unused", "used", "window", "worth", "zone"),
-        *("drawn", "firm_by_role", "notice", "offered", "offers", "revocable", "untaken"),
+        *("devices_empty", "drawn", "firm_by_role", "notice", "offered", "offers", "revocable", "untaken"),
     )
 
     def __init__(self, spec: AgentSpec, layout: Layout) -> None:
         self.spec, self.name = spec, spec.name
         self.attributes = {**spec.attributes, AGENT: spec.name}
         self.model = spec.attributes.get(GPU_MODEL)
-        self.capacity = layout.pack(spec.resources.countable())
+        numbers = range(spec.resources.scalars.get(GPUS, 0) // UNIT)
+        self.devices_empty = tuple(0 if number in spec.withdrawn_gpus else UNIT for number in numbers)
+        self.capacity = layout.pack(spec.resources.countable()) - (self.devices_empty.count(0) * UNIT << GPUS_SHIFT)
         self.runs: dict[Run, None] = {}
         self.used: Vector = 0  # by processes, stopping or not
         self.leaving: Vector = 0
@@ -96,7 +99,7 @@ class Agent:
         self.drawn: dict[Origin, Vector] = {}  # by frameworks' offers and tasks, from reservations and `revocable`
         self.free = self.capacity  # now, and also once evictions are over
         self.free_later = self.capacity  # once the tasks that are stopping have given way to those waiting on them
-        self.devices_now = [UNIT] * (spec.resources.scalars.get(GPUS, 0) // UNIT)
+        self.devices_now = list(self.devices_empty)
         self.devices_later = list(self.devices_now)
         self.devices = tuple(self.devices_now)  # the lesser of the two
         self.pinned: dict[int, int] = {}  # by device, the tasks on it that are not preemptible
@@ -115,6 +118,10 @@ class Agent:
         self.zone = Zone()
         self.order = self.rank = 0
         self.worth: Worth | None = None
+
+    def has_lost(self, gpus: Iterable[int]) -> bool:
+        """Whether any of these devices has gone, or been withdrawn."""
+        return any(number >= len(self.devices_empty) or not self.devices_empty[number] for number in gpus)
 
     def has_room(self, shape: Shape) -> bool:
         return fits(self.free, shape.need) and devices.tightest(self.devices, shape.gpus) is not None

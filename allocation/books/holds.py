@@ -73,7 +73,7 @@ class Hold:
             return True
         if not gpus:
             return False
-        left = [UNIT] * len(agent.devices)
+        left = list(agent.devices_empty)
         for run in staying:
             devices.take(left, run.gpus, run.group.shape.gpus)
         devices.take(left, gpus, shape.gpus)

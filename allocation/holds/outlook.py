@@ -30,7 +30,7 @@ def timeline(agent: Agent, leaves: Callable[[Run], float] = leaves_at) -> Timeli
         ends.setdefault(leaves(run), []).append(run)
     for offer in agent.offers:
         ends.setdefault(offer.made_at, [])
-    steps, staying, left = [], 0, [UNIT] * len(agent.devices)
+    steps, staying, left = [], 0, list(agent.devices_empty)
     for at in sorted(ends, reverse=True):
         for run in ends[at]:
             staying += run.group.shape.need
@@ -49,7 +49,7 @@ def outlook(
 ) -> Outlook | None:
     """None if they would not fit on it empty, without the `barred` room."""
     need, wants = sum(shape.need for shape in shapes), [shape.gpus for shape in shapes if shape.gpus]
-    if not fits(less(agent.capacity, barred), need) or not devices.all_fit([UNIT] * len(agent.devices), wants):
+    if not fits(less(agent.capacity, barred), need) or not devices.all_fit(agent.devices_empty, wants):
         return None
     steps = [(at, less(free, barred), left) for at, free, left in timeline(agent, leaves)]
     return soonest_in(steps, need, list(fields(need)), wants)

@@ -43,7 +43,7 @@ def stands(dealer: Dealer, offer: Offer) -> bool:
         return False
     if not fits(agent.capacity, agent.used + agent.offered & mask) or agent.is_overbooked(mask):
         return False
-    if any(number >= len(agent.devices) or agent.devices[number] < 0 for number in offer.gpus):
+    if agent.has_lost(offer.gpus) or any(agent.devices[number] < 0 for number in offer.gpus):
         return False
     if without(bundle.ports, agent.spec.resources.ranges.get(PORTS, ())):
         return False

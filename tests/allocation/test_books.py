@@ -113,3 +113,16 @@ def test_scarce_resources_have_shares_of_their_own():
     run_cycle(books, 0)
     standing = role_standings(books)["x"]
     assert (standing.dominant_resource, standing.dominant_share, standing.scarce_shares) == ("mem", 0.25, {"gpus": 1})
+
+
+def test_a_withdrawn_gpu_is_given_to_nobody_and_its_task_moves():
+    books = books_with("cpus:4;gpus:3")
+    submit(books, "cpus:1;gpus:1", 2)
+    assert [start.gpus for start in run_cycle(books, 0).starts] == [(0,), (1,)]
+    books.put_agent(replace(books.agents["n"].spec, withdrawn_gpus=frozenset({0})))
+    assert [(stop.task.number, stop.cause) for stop in run_cycle(books, 1).stops] == [(0, StopCause.SHRUNK)]
+
+    books.tasks_wait(0, 0, [0])
+    submit(books, "cpus:1;gpus:0.5")
+    assert [start.gpus for start in run_cycle(books, 2).starts] == [(2,)]
+    assert books.layout.unpack(books.totals)["gpus"] == 2000
