@@ -1,7 +1,10 @@
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
+from cluster.demo.framework import SimulatedFramework, Trade
+from cluster.frameworks.models import Framework
 from tests.console.pages import HOSTILE, markup, words
 
 
@@ -101,3 +104,15 @@ def test_queries_do_not_grow_with_the_roles(console, lab, page):
 
     lab.agent()
     assert queries(range(3)) >= queries(range(3, 9))
+
+
+def test_a_framework_is_an_owner_too(console, lab):
+    lab.agent()
+    lab.role("eng")
+    crawler = SimulatedFramework(Trade("crawler", "eng", 2, "cpus:1;mem:1GiB", "sleep infinity"), lab.admin)
+    lab.cycle()
+    crawler.take_turn(timezone.now())
+    lab.cycle()
+    page = console.get("/ui/roles/eng/")
+    assert "crawler Framework 25% 2 CPUs, 2 GiB of memory 2 0" in words(page)
+    assert f'href="/ui/frameworks/{Framework.objects.get().pk}/"' in markup(page)
