@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from cluster.tenancy.models import Level, User
 from cluster.tenancy.permissions import has_level
@@ -33,15 +33,12 @@ SECTIONS = {
 
 def menu(user: User, path: str) -> list[tuple[str, list[Link]]]:
     return [
-        (title, [link for item in items if has_level(user, item.level) and (link := _link(item, path))])
+        (title, [_link(item, path) for item in items if has_level(user, item.level)])
         for title, items in SECTIONS.items()
     ]
 
 
-def _link(item: Item, path: str) -> Link | None:
-    try:
-        url = reverse(f"console:{item.page}")
-    except NoReverseMatch:
-        return None
+def _link(item: Item, path: str) -> Link:
+    url = reverse(f"console:{item.page}")
     is_current = path == url or (item.page != "overview" and path.startswith((url, *item.also)))
     return Link(item.page, item.title, url, is_current)

@@ -100,11 +100,10 @@ def test_a_job_that_can_never_fit_is_warned_of(console, lab):
     assert 'class="note warning"' in markup(console.post(NEW, PLAIN | {"cpus": "9"}, follow=True))
 
 
-@pytest.mark.parametrize("value", ["no", "010", "1e3", "1.0", "a: b", "null", "é\n\ttab ", "<<", "", 1e25, 0.1, None])
+@pytest.mark.parametrize("value", ["no", "010", "1e3", "1.0", "a: b", "null", "é\n\ttab ", "<<", "", 0.1, None])
 def test_a_request_reads_back_the_same_from_its_yaml(value):
     for document in ({"command": value}, {"command": ["x", value], "env": {"<<": value}}):
-        read = from_yaml(as_yaml(document).encode())
-        assert read == document or (isinstance(value, float) and "1e+25" in str(read))
+        assert from_yaml(as_yaml(document).encode()) == document
 
 
 def test_resubmitting_starts_from_the_request_and_leaves_the_original(console, lab):

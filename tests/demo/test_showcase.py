@@ -41,6 +41,7 @@ def test_its_history_flows_into_a_busy_present_that_a_visitor_can_change(theatre
         theatre.go_to(minutes * 60)
     assert thesis.get().state == "running"
     assert Job.objects.first().pk > newest + 5
+    assert Job.objects.filter(launch__framework__name="render-farm", launch__state="TASK_FINISHED").exists()
     assert Job.objects.exclude(ended_at=None).count() > finished + 5
 
 
