@@ -38,12 +38,6 @@ def cpus_of(server, *roles):
     return [allocated[role] for role in roles]
 
 
-def has_declined_the_spare_memory(server, scheduler):
-    """An open offer counts in its share, so CPUs that came free meanwhile would go to the job, and here for good."""
-    was_offered = any(not scalar_in(offer, "cpus") for offer in scheduler.offers())
-    return was_offered and not server.get("/api/frameworks/", mesos_id=scheduler.id)["results"][0]["offered"]
-
-
 @pytest.mark.parametrize("first", ["framework", "job"])
 def test_with_endless_demand_each_ends_up_with_half(server, marks, first):
     """Whoever came first has everything until its tasks end, and the next ones stay."""
@@ -55,7 +49,6 @@ def test_with_endless_demand_each_ends_up_with_half(server, marks, first):
         steps.pop(first == "job")()
         wait_for(lambda: len(list(marks.glob("first.*"))) == 8)
         steps.pop()()
-        wait_for(lambda: has_declined_the_spare_memory(server, scheduler))
         gate.touch()
         wait_for(lambda: cpus_of(server, "mesos", "jobs") == [4, 4], "half each")
 

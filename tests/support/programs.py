@@ -21,6 +21,6 @@ if __name__ == "__main__":
         "chromium": chromium(),
         "redis-server": shutil.which("redis-server"),
         "postgresql": postgres(),
-        "git": shutil.which("git"),
+        **{name: shutil.which(name) for name in ("git", "curl", "unzip")},
     }
     print(*(name for name, path in found.items() if not path))
