@@ -23,7 +23,16 @@ class Agent(models.Model):
     pool = models.ForeignKey(Pool, models.PROTECT, default=DEFAULT_POOL, related_name="agents")
     revision = models.BigIntegerField()
     resources = models.JSONField()  # as `Resources.to_map` gives them
-    attributes = models.JSONField(default=dict)
+    attributes = models.JSONField(default=dict)  # in force: the agent's own, with the operators' over them
+    own_attributes = models.JSONField(default=dict, blank=True)
+    operator_attributes = models.JSONField(default=dict, blank=True)
+    gpus = models.JSONField(default=list, blank=True)  # the protocol's `GpuFacts`, by device number
+    # Those with a fault, for the books. `resources` goes on counting them, so that no number shifts.
+    withdrawn_gpus = models.JSONField(default=list, blank=True)
+    gpu_strays = models.JSONField(default=list, blank=True)  # each a `gpus.Stray`
+    # How it holds tasks to their limits, and where its cgroups are or why it has none.
+    isolation = models.CharField(max_length=20, blank=True)
+    isolation_detail = models.TextField(blank=True)
     reachable = models.BooleanField(default=True)
     # It gets no new work, and keeps what it has.
     deactivated = models.BooleanField(default=False)

@@ -5,8 +5,7 @@ import math
 from collections.abc import Collection
 from datetime import datetime
 
-from django.db.models import Q, Sum, TextField
-from django.db.models.functions import Cast
+from django.db.models import Q, Sum
 from django.utils import timezone
 
 from allocation.booking import Booking, Refused, admit
@@ -15,6 +14,7 @@ from allocation.names import lineage
 from allocation.ranges import joined
 from allocation.resources import parse_resources
 from allocation.specs import NEVER, AgentSpec, Configuration, ReservationSpec, RoleSpec
+from cluster.cycles.columns import text_of
 from cluster.cycles.reader import current_books
 from cluster.fleet.models import Agent, ReservedSlots
 from cluster.fleet.services.footing import Conflict
@@ -78,7 +78,7 @@ def _books_of(agent: Agent, role: str, now: datetime) -> Books:
 
 def _specs(which: Q, agent: str, now: datetime) -> tuple[ReservationSpec, ...]:
     """Alike ones are added up."""
-    texts = (Cast(f"reservation__{column}", TextField()) for column in ("amounts", "ports"))
+    texts = (text_of(f"reservation__{column}") for column in ("amounts", "ports"))
     slots = ReservedSlots.objects.filter(which).exclude(reservation__end__lte=now)
     rows = slots.values_list("reservation__role__name", "reservation__start", "reservation__end", *texts)
     return tuple(

@@ -14,14 +14,15 @@ from allocation.errors import BadInput, quoted
 from allocation.parcels import PLAIN, Origin, Parcel
 from allocation.ranges import joined
 from allocation.resources import Resources, parse_resources
+from cluster.cycles.columns import text_of
 from cluster.fleet.ids import agent_id, agent_pk
 from cluster.fleet.models import Agent, MaintenanceWindow
 from cluster.fleet.services.footing import slots_in_force
 from cluster.fleet.states import not_over
 from cluster.mesos.master import VERSION
-from cluster.mesos.operator.columns import as_text, epoch_seconds
 from cluster.mesos.operator.holdings import flat_sum, full_sum
 from cluster.mesos.operator.survey import Survey
+from cluster.mesos.operator.times import epoch_seconds
 from cluster.mesos_json.attributes import attributes_json, flat_attributes
 from cluster.mesos_json.loose import Json, nanoseconds, pruned, wrapped
 from cluster.mesos_json.resources import flat, parcel_json
@@ -163,7 +164,7 @@ def in_open_windows() -> QuerySet[MaintenanceWindow, int]:
 def agent_views(agents: QuerySet[Agent] | None = None) -> list[AgentView]:
     agents = (Agent.objects.all() if agents is None else agents).filter(reachable=True)
     reserved, down = reserved_on(agents), set(in_open_windows())
-    texts = map(as_text, ("resources", "attributes", "registered_at"))
+    texts = map(text_of, ("resources", "attributes", "registered_at"))
     rows = agents.values_list("pk", "name", "addresses", "deactivated", "drain", *texts)
     return [
         AgentView(

@@ -5,9 +5,12 @@ from collections import Counter, defaultdict
 from dataclasses import asdict
 from operator import attrgetter
 
+from django.db.models import F
+
 from cluster.cycles.services import current_policy
 from cluster.fleet.ids import agent_id, master_id
 from cluster.fleet.models import Agent
+from cluster.frameworks.models import FrameworkTask
 from cluster.mesos.master import STARTED_AT, VERSION_INFO, Address
 from cluster.mesos.operator import tasks
 from cluster.mesos.operator.agents import agent_views, with_id
@@ -84,9 +87,12 @@ def tasks_v0(survey: Survey, page: slice, *, ascending: bool, framework: str | N
         id, attempt = tasks.attempt_in(task) or (0, 0)
         launched = launched.filter(mesos_id=task)
         running, ended = running.filter(pk=id, attempt=attempt), ended.filter(task=id, number=attempt)
-    found = list(tasks.launched(launched, survey.may_see))
+    # No more of each kind are read than could be on the page.
+    began = F("statuses__0__timestamp")
+    first = launched.order_by(began.asc(nulls_first=True) if ascending else began.desc(nulls_last=True), "pk")
+    on_page = launched if page.stop is None else FrameworkTask.objects.filter(pk__in=first.values("pk")[: page.stop])
+    found = list(tasks.launched(on_page, survey.may_see))
     if framework in (None, tasks.jobs_framework_id()):
-        # No more are read than could be on the page.
         order = ("started_at", "pk") if ascending else ("-started_at", "-pk")
         found += tasks.running(running.order_by(*order)[: page.stop])
         found += tasks.ended(ended.order_by(*order)[: page.stop])

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from django.db.models import Exists, OuterRef, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 
+from cluster.cycles.columns import text_of
 from cluster.cycles.consistency import consistent_read
 from cluster.cycles.models import DEFAULT_POOL
 from cluster.frameworks.models import TERMINAL, Framework, FrameworkTask, InverseOffer, Offer
 from cluster.frameworks.statuses import own_tasks
 from cluster.mesos.operator import tasks
-from cluster.mesos.operator.columns import as_text
 from cluster.mesos.operator.holdings import Held, Holding, job_holding, stored_holding
 from cluster.mesos.operator.tasks import TASKS_REMEMBERED, TaskView, jobs_framework_id
 from cluster.mesos_json.loose import Json
@@ -67,11 +67,11 @@ class Survey:
     def used(self) -> Claims:
         """By tasks and executors."""
         used, jobs = Claims(), jobs_framework_id()
-        held = ("job__role_name", as_text("job__groups__shape__amounts"), as_text("ports"))
+        held = ("job__role_name", text_of("job__groups__shape__amounts"), text_of("ports"))
         for agent, role, amounts, ports in tasks.job_tasks().values_list("agent", *held):
             used.add(agent, jobs, job_holding(role, amounts, ports))
         launched = FrameworkTask.objects.filter(job__state__in=UNFINISHED)
-        rows = launched.values_list("agent_number", "framework__mesos_id", "job__role_name", as_text("parcel"))
+        rows = launched.values_list("agent_number", "framework__mesos_id", "job__role_name", text_of("parcel"))
         for agent, framework, role, parcel in rows:
             used.add(agent, framework, stored_holding(role, parcel))
         return used
@@ -79,7 +79,7 @@ class Survey:
     @cached_property
     def offers(self) -> list[OpenOffer]:
         heading = ("number", "framework__mesos_id", "agent", "agent__name")
-        rows = Offer.objects.filter(agent__reachable=True).values_list(*heading, "role_name", as_text("parcel"))
+        rows = Offer.objects.filter(agent__reachable=True).values_list(*heading, "role_name", text_of("parcel"))
         return [OpenOffer._make((*row[:4], stored_holding(*row[4:]))) for row in rows]
 
     @cached_property
@@ -97,7 +97,7 @@ class Survey:
     @cached_property
     def executors(self) -> list[RunningExecutor]:
         live = FrameworkTask.objects.filter(job__state__in=UNFINISHED, job__executor__isnull=False).order_by("pk")
-        columns = ("framework__mesos_id", "agent_number", "job__owner", "job__role_name", as_text("parcel"))
+        columns = ("framework__mesos_id", "agent_number", "job__owner", "job__role_name", text_of("parcel"))
         public = ("executor_id", "framework_id", "name", "type", "labels")
         return [
             RunningExecutor(

@@ -1,18 +1,19 @@
 """Tasks as Mesos shows them. Each attempt of a job's task is one, under a framework that stands for all jobs."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from django.db.models import F, OuterRef, QuerySet, Subquery, prefetch_related_objects
+from msgspec.json import decode
 
+from cluster.cycles.columns import text_of
 from cluster.fleet.ids import agent_id, master_id
 from cluster.fleet.models import Agent
 from cluster.frameworks.models import TERMINAL, FrameworkTask, TaskState
-from cluster.mesos.operator.columns import as_text, epoch_seconds
 from cluster.mesos.operator.holdings import Holding, job_holding, stored_holding
+from cluster.mesos.operator.times import epoch_seconds
 from cluster.mesos_json.loose import Json, wrapped
 from cluster.tenancy.models import User
 from cluster.tenancy.permissions import may_see_private
@@ -111,14 +112,14 @@ def _v0_status(status: Json) -> Json:
 
 def launched(tasks: QuerySet[FrameworkTask], may_see: MaySee) -> Iterator[TaskView]:
     names = ("mesos_id", "job__name", "framework__mesos_id", "agent_number", "state", "pk", "executor_id", "account")
-    rest = ("job__owner", "job__role_name", as_text("parcel"), as_text("statuses"), "info__labels", "info__container")
+    rest = ("job__owner", "job__role_name", text_of("parcel"), text_of("statuses"), "info__labels", "info__container")
     for row in tasks.order_by("pk").values_list(*names, *rest):
         *heading, job, executor, account, owner, role, parcel, statuses, labels, container = row
         extras = {"user": account, "labels": labels, "container": may_see(owner, role) and container}
         shown = {name: value for name, value in extras.items() if value}
         id, name, framework, agent, state = heading
         holding = stored_holding(role, parcel)
-        yield TaskView(id, name, framework, agent, state, holding, json.loads(statuses), job, executor, shown)
+        yield TaskView(id, name, framework, agent, state, holding, decode(statuses), job, executor, shown)
 
 
 def job_tasks() -> QuerySet[Task]:
@@ -139,8 +140,8 @@ def attempt_in(task_id: str) -> tuple[int, int] | None:
 
 def running(tasks: QuerySet[Task]) -> Iterator[TaskView]:
     framework = jobs_framework_id()
-    held = ("job__role_name", as_text("job__groups__shape__amounts"), as_text("ports"))
-    rows = tasks.values_list("id", "attempt", "job__name", "agent", as_text("started_at"), "stop_cause", *held)
+    held = ("job__role_name", text_of("job__groups__shape__amounts"), text_of("ports"))
+    rows = tasks.values_list("id", "attempt", "job__name", "agent", text_of("started_at"), "stop_cause", *held)
     for id, attempt, name, agent, started_at, stop_cause, role, amounts, ports in rows:
         state, statuses = _KILLING if stop_cause else _RUNNING, _began(started_at)
         yield TaskView(
@@ -151,8 +152,8 @@ def running(tasks: QuerySet[Task]) -> Iterator[TaskView]:
 def ended(attempts: QuerySet[Attempt]) -> Iterator[TaskView]:
     framework = jobs_framework_id()
     agent = Agent.objects.filter(name=OuterRef("agent_name")).order_by().values("pk")
-    held = ("task__job__role_name", as_text("task__job__groups__shape__amounts"))
-    times = (as_text("started_at"), as_text("ended_at"))
+    held = ("task__job__role_name", text_of("task__job__groups__shape__amounts"))
+    times = (text_of("started_at"), text_of("ended_at"))
     rows = attempts.values_list("task", "number", "task__job__name", Subquery(agent), "outcome", *times, *held)
     for id, attempt, name, agent_pk, outcome, started_at, ended_at, role, amounts in rows:
         state = STATE_AFTER[outcome]
