@@ -1,4 +1,4 @@
-"""Times as a person reads and types them, on the clock of their own zone."""
+"""Times as a person reads and types them, on the clock of their own zone. A zone of None is this machine's."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -17,7 +17,7 @@ def zone_named(name: str) -> ZoneInfo:
         raise BadInput(f"{quoted(name)} is not a time zone, such as UTC or Europe/Paris") from None
 
 
-def read_time(written: str, zone: tzinfo, now: datetime) -> datetime:
+def read_time(written: str, zone: tzinfo | None, now: datetime) -> datetime:
     """A date and time in the zone unless it has its own offset, `now`, or a duration from now such as `+2h`. In UTC."""
     text = written.strip()
     if text.lower() == "now":
@@ -40,7 +40,7 @@ def read_time(written: str, zone: tzinfo, now: datetime) -> datetime:
     return time.astimezone(UTC)
 
 
-def clock_text(time: datetime, zone: tzinfo) -> str:
+def clock_text(time: datetime, zone: tzinfo | None) -> str:
     """What `read_time` reads back as the same second: with its offset only in the hour that comes twice."""
     local = time.astimezone(zone)
     earlier, later = _offsets(local.replace(tzinfo=None), zone)
@@ -48,16 +48,21 @@ def clock_text(time: datetime, zone: tzinfo) -> str:
     return shown.isoformat(" ", "seconds" if local.second else "minutes")
 
 
-def _offsets(clock: datetime, zone: tzinfo) -> tuple[timedelta, timedelta]:
+def _offsets(clock: datetime, zone: tzinfo | None) -> tuple[float, float]:
     """Before and after a change of the clocks, if one skips or repeats this reading."""
-    earlier, later = (clock.replace(tzinfo=zone, fold=fold).utcoffset() or timedelta() for fold in (0, 1))
+    reading = clock.replace(tzinfo=UTC).timestamp()
+    earlier, later = (reading - clock.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
     return earlier, later
 
 
-def _refuse_unclear(clock: datetime, zone: tzinfo) -> None:
+def _refuse_unclear(clock: datetime, zone: tzinfo | None) -> None:
     earlier, later = _offsets(clock, zone)
     if earlier < later:
-        raise BadInput(f"there is no {clock:%H:%M} on {clock:%Y-%m-%d} in {zone}, since the clocks go forward then")
+        raise BadInput(
+            f"there is no {clock:%H:%M} on {clock:%Y-%m-%d} in {zone or 'this zone'}, since the clocks go forward then"
+        )
     if earlier > later:
         first, second = (clock_text(clock.replace(tzinfo=zone, fold=fold), zone) for fold in (0, 1))
-        raise BadInput(f"{clock:%H:%M} comes twice that day in {zone}; write {first} for the first, or {second}")
+        raise BadInput(
+            f"{clock:%H:%M} comes twice that day in {zone or 'this zone'}; write {first} for the first, or {second}"
+        )

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
-from tzlocal import get_localzone
 
 from allocation.amounts import counted
 from allocation.errors import BadInput, quoted, read_field
@@ -118,7 +117,7 @@ def _span(start: str | None, end: str | None, length: str | None) -> dict[str, s
 
 
 def _time(flag: str, written: str, now: datetime) -> datetime:
-    moment = read_field(flag, lambda _: read_time(written, get_localzone(), now), written)
+    moment = read_field(flag, lambda _: read_time(written, None, now), written)
     if abs(moment.year - now.year) > 50:
         raise BadInput(f"{quoted(written)} is not a time within 50 years", field=flag)
     return moment

@@ -1,5 +1,6 @@
 """`evenhand usage`."""
 
+import os
 from datetime import datetime
 
 import click
@@ -45,7 +46,7 @@ def usage(as_csv: bool, as_json: bool, **asked: str | None) -> None:
         raise click.UsageError("--csv cannot go with --json")
     client = Client()
     query = {name: value for name, value in asked.items() if value is not None}
-    query["tz"] = query.get("tz") or get_localzone_name() or "UTC"
+    query["tz"] = query.get("tz") or os.environ.get("TZ", "").lstrip(":") or get_localzone_name() or "UTC"
     with fields_as_flags(period="PERIOD"):
         if as_csv:
             click.echo(b"".join(client.stream("usage/", **query, format="csv")), nl=False)
