@@ -1,7 +1,8 @@
 """Books to try things on. Once made, they are put back or brought up to date at the cost of what has changed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 from allocation.books import Books
 from allocation.books.fleet import Fleet
@@ -10,7 +11,9 @@ from allocation.books.work import RUNNING, Group, Run
 from allocation.foresight.likeness import Likeness
 from allocation.specs import NEVER, Configuration, TaskKey
 
-STEPS_BETWEEN_PAUSES = 200
+T = TypeVar("T")
+
+STEPS_BETWEEN_PAUSES, ITEMS_BETWEEN_PAUSES = 20, 1000
 MOST_FOLLOWED = 30_000  # changed tasks and jobs: a new copy is quicker for more
 
 Pause = Callable[[], None]
@@ -19,6 +22,14 @@ Pause = Callable[[], None]
 
 def no_pause() -> None:
     pass
+
+
+def paced(books: "Copy", items: Iterable[T]) -> Iterator[T]:
+    """For a long loop that changes nothing."""
+    for position, item in enumerate(items):
+        if not position % ITEMS_BETWEEN_PAUSES:
+            books.pause()
+        yield item
 
 
 class Copy(Books):
@@ -151,6 +162,7 @@ class Copy(Books):
         """Accounts may be many thousands, so they are found by name only once."""
         known, unknown, found = self._accounts, (0, None), 0
         for account in self.roles.accounts():
+            self._step()
             saved = known.get(account, unknown)
             (account.turn, account.history), account.past = saved, 0
             found += saved is not unknown

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from allocation.books.work import KEPT, STOPPING, Group, Job, Run
-from allocation.foresight.copying import Copy
+from allocation.foresight.copying import Copy, paced
 from allocation.foresight.holders import hosts_of
 from allocation.reasons import Reason
 from allocation.specs import NEVER
@@ -32,7 +32,7 @@ def counted_start(books: Copy, job: Job, ahead: Sequence[Group], reasons: Sequen
 
 def _when_freed(books: Copy, runs: Iterable[Run], name: str, wanted: int) -> float:
     restarting, freed = books.likeness.restarting, dict[float, int]()
-    for run in runs:
+    for run in paced(books, runs):
         job = run.group.job
         if job.time_limit != NEVER and run.state not in (KEPT, STOPPING) and job.id not in restarting:
             at = run.started_at + job.time_limit

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from allocation.books import Books
 from allocation.books.agents import Agent
 from allocation.books.work import KEPT, Group, Job
+from allocation.foresight.copying import Copy, paced
 from allocation.reasons import Reason
 
 MOST_NAMED = 5
@@ -31,12 +32,12 @@ class Holding(NamedTuple):
     largest: dict[Kind, list[Holder]]
 
 
-def holdings(books: Books, job: Job, reasons: Sequence[Reason]) -> list[Holding]:
+def holdings(books: Copy, job: Job, reasons: Sequence[Reason]) -> list[Holding]:
     found = []
     lacking = ((reason.role, reason.shortfalls[0].resource) for reason in reasons if _is_held_by_others(reason))
     for under, resource in dict.fromkeys(lacking):
         tasks = _within(books, under) if under else _on_hosts(books, job)
-        found.append(_holding(resource, under, tasks))
+        found.append(_holding(resource, under, paced(books, tasks)))
     return [holding for holding in found if holding.total]
 
 
@@ -58,9 +59,9 @@ def _within(books: Books, name: str) -> Iterable[tuple[Group, int]]:
     return ((group, sum(run.state is not KEPT for run in group.runs.values())) for group in groups)
 
 
-def _on_hosts(books: Books, job: Job) -> Iterable[tuple[Group, int]]:
+def _on_hosts(books: Copy, job: Job) -> Iterable[tuple[Group, int]]:
     agents = hosts_of(books, job)
-    return Counter([run.group for agent in agents for run in agent.runs if run.state is not KEPT]).items()
+    return Counter([run.group for agent in paced(books, agents) for run in agent.runs if run.state is not KEPT]).items()
 
 
 def _holding(resource: str, under: str | None, groups: Iterable[tuple[Group, int]]) -> Holding:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from allocation.books.work import KEPT, RUNNING, Run
 from allocation.cycle import run_cycle
-from allocation.foresight.copying import Copy
+from allocation.foresight.copying import Copy, paced
 from allocation.plan import Plan, Stop
 from allocation.specs import NEVER, Configuration, JobSpec, TaskKey
 
@@ -101,7 +101,7 @@ class Trial:
     def play(self, until: float, is_done: Callable[[], bool] = lambda: False) -> None:
         """With every task running to its time limit, or else for ever. It ends early if nothing more would happen."""
         if self._deadlines is None:
-            jobs = (job for job in self.books.jobs.values() if job.time_limit != NEVER)
+            jobs = (job for job in paced(self.books, self.books.jobs.values()) if job.time_limit != NEVER)
             self._deadlines = [
                 (run.started_at + job.time_limit, job.id, group.position, number)
                 for job in jobs

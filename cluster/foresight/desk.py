@@ -84,6 +84,7 @@ def _in_turn(question: Hashable, asked_at: Position, work_out: Callable[[float],
     try:
         if kept := _fresh(question, asked_at):
             return kept
+        give_way(LONGEST_GIVING_WAY)  # reading the books has no pauses
         began_at, found = position(), work_out(timezone.now().timestamp())
         _kept.pop(question, None)
         kept = _kept[question] = _Kept(began_at, time.monotonic() + REUSED_FOR, found)

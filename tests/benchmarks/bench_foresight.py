@@ -119,8 +119,13 @@ def cycle_seconds(runner):
 def beside_questions(runner, jobs):
     from django.db import connection
 
+    from cluster.cycles.changes import change
     from cluster.foresight.why import why_waiting
+    from cluster.frameworks.models import Framework
 
+    with change() as revision:  # offers come and go on timers, and would make the cycles unlike each other
+        Framework.objects.update(connected=False, revision=revision)
+    runner.cycle()
     done = threading.Event()
 
     def keep_asking():

@@ -195,8 +195,8 @@ def test_when_time_runs_out_it_says_so():
     copy = Copy(Likeness(books))
     copy.pause = give_up
     ended = explain(copy, 1, reasons_for(books, 1, NOW), NOW)
-    assert (ended.reasons[0].code, ended.tried_all, ended.estimate.at) == ("no_room", False, 1000)
-    assert ended.estimate.is_rough
+    assert (ended.reasons[0].code, ended.tried_all, ended.estimate.at) == ("no_room", False, None)
+    assert "would take too long" in ended.estimate.message
 
 
 def test_a_start_too_far_off_to_play_to_is_counted():
