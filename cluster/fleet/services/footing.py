@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from allocation.amounts import PORTS
@@ -14,7 +14,6 @@ from allocation.parcels import Origin, Parcel
 from allocation.ranges import Ranges, common, joined, without
 from cluster.batches import batches
 from cluster.fleet.models import Reservation, ReservedSlots
-from cluster.fleet.states import not_over
 from cluster.frameworks import offers
 from cluster.frameworks.models import FrameworkTask, Offer
 from cluster.frameworks.models.tasks import LIVE
@@ -40,8 +39,7 @@ class _Reserved(NamedTuple):
 
 def slots_in_force() -> QuerySet[ReservedSlots]:
     now = timezone.now()
-    in_force = Reservation.objects.filter(not_over(now), Q(start=None) | Q(start__lte=now))
-    return ReservedSlots.objects.filter(reservation__in=in_force)
+    return ReservedSlots.objects.exclude(reservation__start__gt=now).exclude(reservation__end__lte=now)
 
 
 def rescind_offers_on(reservation: Reservation) -> None:
