@@ -21,7 +21,7 @@ from tests.benchmarks.measure import calibrate, report
 
 MOST_SECONDS = 2
 MOST_SLOWER = 1.25  # a cycle's median, beside questions
-CYCLES = 40
+ROUNDS, CYCLES = 4, 6
 
 
 def timed(work, *arguments):
@@ -84,6 +84,8 @@ def changes():
         "a guarantee of 2,000 CPUs": (with_role(team, guarantee=parse_amounts("cpus:2000")),),
         "100 agents drained": (with_window(now),),
         "a window on 100 agents tomorrow": (with_window(now + 86_400, now + 90_000),),
+        "a coming window cancelled": (replace(before, windows=before.windows[:1] + before.windows[2:]),),
+        "a reservation ended": (replace(before, reservations=before.reservations[1:]),),
         "20 agents reserved": (with_booking(now),),
         "20 agents booked for tomorrow": (with_booking(now + 86_400),),
         "hold_after of 0": (replace(before, policy=replace(before.policy, hold_after=0)),),
@@ -126,23 +128,23 @@ def beside_questions(runner, jobs):
     with change() as revision:  # offers come and go on timers, and would make the cycles unlike each other
         Framework.objects.update(connected=False, revision=revision)
     runner.cycle()
-    done = threading.Event()
+    questions, alone, beside = cycle(jobs), [], []
 
-    def keep_asking():
-        for _, job in cycle(jobs):
-            if done.is_set():
-                return connection.close()
-            why_waiting(job)
-        return None
+    def keep_asking(done):
+        while not done.is_set():
+            why_waiting(next(questions)[1])
+        connection.close()
 
-    alone, asker = list(cycle_seconds(runner)), threading.Thread(target=keep_asking)
-    asker.start()
-    try:
-        beside = list(cycle_seconds(runner))
-    finally:
-        done.set()
-        asker.join()
-    alone += cycle_seconds(runner)
+    for _ in range(ROUNDS):  # in turns, since the machine's load drifts
+        alone += cycle_seconds(runner)
+        done = threading.Event()
+        asker = threading.Thread(target=keep_asking, args=[done])
+        asker.start()
+        try:
+            beside += cycle_seconds(runner)
+        finally:
+            done.set()
+            asker.join()
     slower = statistics.median(beside) > MOST_SLOWER * statistics.median(alone)
     for name, seconds, verdict in (("alone", alone, False), ("beside constant questions", beside, slower)):
         longest = f"the longest {max(seconds):.3f}"
