@@ -53,6 +53,8 @@ def findings(pool: Pool, uses: Mapping[str, RoleUse], hosts: Sequence[Host], now
     return [
         *_stalled_cycles(pool, now),
         *_unreachable_agents(now),
+        *_failed_gpus(hosts),
+        *_stray_processes(),
         *_unmet_guarantees(uses, requests, scarce),
         *_impossible_quotas(uses),
         *_stranded_gpus(hosts),
@@ -77,6 +79,24 @@ def _unreachable_agents(now: datetime) -> Iterator[Finding]:
         headline = f"{counted(len(names), 'agent')} {'is' if len(names) == 1 else 'are'} unreachable"
         detail = f"Nothing runs on {some_of(names)} until {'it returns' if len(names) == 1 else 'they return'}."
         yield Finding("error", "agents", headline, detail, _url("agents", state=AgentState.UNREACHABLE))
+
+
+def _failed_gpus(hosts: Sequence[Host]) -> Iterator[Finding]:
+    if failed := {host.name: len(host.withdrawn) for host in hosts if host.withdrawn and host.in_service}:
+        total = sum(failed.values())
+        headline = f"{counted(total, 'GPU')} {'has' if total == 1 else 'have'} failed"
+        detail = f"On {some_of(list(failed))}. No task is given {'it' if total == 1 else 'them'}."
+        yield Finding("error", "gpus", headline, detail, reverse("console:agent", args=[next(iter(failed))]))
+
+
+def _stray_processes() -> Iterator[Finding]:
+    if strays := dict(Agent.objects.filter(reachable=True).exclude(gpu_strays=[]).values_list("name", "gpu_strays")):
+        total = sum(map(len, strays.values()))
+        what = (
+            "1 process runs on a GPU that it was" if total == 1 else f"{total:,} processes run on GPUs that they were"
+        )
+        url = reverse("console:agent", args=[next(iter(strays))])
+        yield Finding("warning", "gpus", f"{what} not given", f"On {some_of(list(strays))}.", url)
 
 
 def _unmet_guarantees(

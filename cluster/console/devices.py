@@ -36,6 +36,7 @@ class Host:
     model: str
     devices: int
     state: str
+    withdrawn: frozenset[int] = frozenset()
     slices: list[Slice] = field(default_factory=list)
     stranding: Stranding = NOTHING_STRANDED
 
@@ -48,22 +49,31 @@ class Host:
         return self.state == AgentState.ACTIVE
 
     @property
+    def working(self) -> int:
+        return self.devices - len(self.withdrawn)
+
+    @property
     def free(self) -> int:
-        return self.devices * UNIT - self.allocated if self.in_service else 0
+        held = sum(piece.thousandths for piece in self.slices if piece.device not in self.withdrawn)
+        return max(self.working * UNIT - held, 0) if self.in_service else 0
 
     @property
     def idle_devices(self) -> int:
-        return self.devices - len({piece.device for piece in self.slices}) if self.in_service else 0
+        return self.devices - len({piece.device for piece in self.slices} | self.withdrawn) if self.in_service else 0
 
     @property
     def stranded(self) -> int:
         return sum(self.stranding.devices.values())
 
     @property
-    def by_device(self) -> list[tuple[list[Slice], bool]]:
-        """Each device's slices, and whether the rest of it is stranded."""
+    def by_device(self) -> list[tuple[list[Slice], bool, bool]]:
+        """Each device's slices, whether the rest of it is stranded, and whether it is out of service."""
         return [
-            ([piece for piece in self.slices if piece.device == number], number in self.stranding.devices)
+            (
+                [piece for piece in self.slices if piece.device == number],
+                number in self.stranding.devices,
+                number in self.withdrawn or not self.in_service,
+            )
             for number in range(self.devices)
         ]
 
@@ -93,7 +103,7 @@ class Stock:
 
     @property
     def devices_out_of_service(self) -> int:
-        return sum(host.devices for host in self.hosts if not host.in_service)
+        return sum(len(host.withdrawn) if host.in_service else host.devices for host in self.hosts)
 
     @property
     def held_by_role(self) -> Counter[str]:
@@ -108,10 +118,10 @@ def gpu_hosts(now: datetime, only: Agent | None = None) -> list[Host]:
     """Of the whole cluster or one agent, by name."""
     agents = with_state(Agent.objects.filter(Q(pk=only.pk) if only else Q()), now)
     away = agents.filter(~Q(state=AgentState.ACTIVE), resources__has_key=GPUS)
-    columns = ["name", "state", "resources", "attributes"]
+    columns = ["name", "state", "resources", "attributes", "withdrawn_gpus"]
     hosts = {
-        name: Host(name, model_name(attributes.get(GPU_MODEL)), resources[GPUS], state)
-        for name, state, resources, attributes in away.values_list(*columns)
+        name: Host(name, model_name(attributes.get(GPU_MODEL)), resources[GPUS], state, frozenset(withdrawn))
+        for name, state, resources, attributes, withdrawn in away.values_list(*columns)
     }
     with current_books() as books:
         books.prepare(now.timestamp())
@@ -119,7 +129,13 @@ def gpu_hosts(now: datetime, only: Agent | None = None) -> list[Host]:
         for agent in books.agents.values():
             if agent.devices and (only is None or agent.name == only.name):
                 if agent.name not in hosts:
-                    host = Host(agent.name, model_name(agent.model), len(agent.devices), AgentState.ACTIVE)
+                    host = Host(
+                        agent.name,
+                        model_name(agent.model),
+                        len(agent.devices),
+                        AgentState.ACTIVE,
+                        agent.spec.withdrawn_gpus,
+                    )
                     hosts[agent.name], host.stranding = host, stranded.get(agent.name, NOTHING_STRANDED)
                 hosts[agent.name].slices = _slices(agent)
     return [hosts[name] for name in sorted(hosts)]

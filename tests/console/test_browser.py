@@ -155,6 +155,7 @@ def test_the_log_follows_a_running_task(visit, server):
 
 
 def test_a_refresh_keeps_zoom_scroll_focus_and_what_was_typed(visit, server):
+    server.wait_for_job(server.submit(command="sleep 600", constraints=["agent == home"]), "running")
     page = visit("?period=1h")
     history = plot(page, "history")
     history.scroll_into_view_if_needed()
@@ -165,7 +166,7 @@ def test_a_refresh_keeps_zoom_scroll_focus_and_what_was_typed(visit, server):
     page.mouse.up()
     reset = page.get_by_role("button", name="Reset zoom")
     expect(reset).to_be_visible()
-    page.get_by_role("link", name="24h").focus()
+    page.locator("#history").get_by_role("link", name="24h").focus()
 
     def view():
         return history.evaluate("plot => [plot.layout.xaxis.range, scrollY, document.activeElement.textContent]")
@@ -180,7 +181,7 @@ def test_a_refresh_keeps_zoom_scroll_focus_and_what_was_typed(visit, server):
     wait_for(lambda: view()[0] != zoomed[0])
 
     with page.expect_response("**/charts/history/?period=24h"):
-        page.get_by_role("link", name="24h").click()
+        page.locator("#history").get_by_role("link", name="24h").click()
     assert page.url.endswith("?period=24h")
 
     page = visit("roles/")

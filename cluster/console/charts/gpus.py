@@ -63,7 +63,8 @@ def gpus(hosts: list[Host], root: str | None, *, with_links: bool) -> dict[str, 
 def _agent(host: Host, holders: dict[str, int]) -> list[object]:
     slices = [[device, share, holders[role], job] for device, share, role, job in host.slices]
     stranded = [list(host.stranding.devices), stranded_because(host.stranding.lacks)] if host.stranded else []
-    return [host.name, host.devices, host.state, slices, *stranded]
+    rest = [*(stranded or [[], ""]), sorted(host.withdrawn)] if host.withdrawn else stranded
+    return [host.name, host.devices, host.state, slices, *rest]
 
 
 def _drawn_as(roles: Collection[str], root: str | None) -> dict[str, str]:

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from allocation.amounts import CPUS, GPUS, MEM
+from allocation.amounts import CPUS, GPUS, MEM, UNIT
 from allocation.books import Books
 from allocation.resources import parse_resources
 from allocation.standing import allocated_on
@@ -16,6 +16,7 @@ from cluster.console.rows import by_name
 from cluster.console.usage import Gauge, gauges
 from cluster.cycles.reader import current_books
 from cluster.fleet.filters import AgentFilter
+from cluster.fleet.gpus import gpus_of
 from cluster.fleet.models import Agent, AgentState
 from cluster.fleet.states import with_state
 from cluster.workloads.filters import TaskFilter
@@ -56,11 +57,13 @@ def agent_detail(request: SignedInRequest, name: str) -> HttpResponse:
     listing = Listing(request.GET, TaskFilter, tasks, {})
     entries = schedule.entries(now, agent=agent)
     open_windows = [entry for entry in entries if entry.kind == "window" and entry.is_open(now)]
-    resources = parse_resources(agent.resources)
+    resources, devices = parse_resources(agent.resources), gpus_of(agent)
     context = {
         "agent": agent,
         "gauges": in_use,
         "has_gpus": GPUS in resources.scalars,
+        "devices": [(gpu, gpu.memory * UNIT) for gpu in devices],
+        "strays": [stray for gpu in devices for stray in gpu.strays],
         "ranges": resources.ranges,
         "sets": {name: sorted(items) for name, items in resources.sets.items()},
         "listing": listing,
@@ -73,4 +76,7 @@ def agent_detail(request: SignedInRequest, name: str) -> HttpResponse:
 
 def _gauges(books: Books, agent: Agent) -> list[Gauge]:
     allocated = allocated_on(books, agent.name) if agent.reachable else {}
-    return gauges(allocated, parse_resources(agent.resources).countable())
+    totals = parse_resources(agent.resources).countable()
+    if agent.withdrawn_gpus:
+        totals[GPUS] -= len(agent.withdrawn_gpus) * UNIT
+    return gauges(allocated, totals)

@@ -86,7 +86,7 @@ function arrange(models, width) {
     const longestName = Math.min(24, Math.max(...model.agents.map(([name]) => name.length)));
     let [column, lastCount] = [Infinity, 0];
     // Without names, agents of one size start a row of their own, so that they stand in columns.
-    for (const [name, count, state, slices, stranded = [], cause] of named ? model.agents : model.agents.toSorted((a, b) => b[1] - a[1])) {
+    for (const [name, count, state, slices, stranded = [], cause, withdrawn = []] of named ? model.agents : model.agents.toSorted((a, b) => b[1] - a[1])) {
       const span = named ? Math.max(count, Math.ceil((longestName * 6.5) / cell)) : count;
       if (column + span > grid.columns || (!named && count !== lastCount)) {
         if (named) addRow(NAME_HEIGHT);
@@ -106,7 +106,7 @@ function arrange(models, width) {
         }
         const held = (byDevice.get(number) ?? []).map(([, thousandths, holder, job]) => ({ share: thousandths / 1000, holder, job }));
         const strandedBy = stranded.includes(number) && cause;
-        grid.devices.push({ agent: { name, state }, model, number, slices: held, strandedBy, row: grid.rows.length - 1, column: column + number });
+        grid.devices.push({ agent: { name, state }, model, number, slices: held, strandedBy, failed: withdrawn.includes(number), row: grid.rows.length - 1, column: column + number });
       }
       [column, lastCount] = [column + span + 1, count];
     }
@@ -118,25 +118,26 @@ function outlines({ devices, rows, cell }, roles, holders) {
   const side = cell - (cell >= 16 ? 3 : 1);
   const box = (x, y, across, down = side) => `M${x},${y}H${x + across}V${y + down}H${x}Z`;
   const paths = { free: "", stranded: "", struck: "", away: "", held: roles.map(() => "") };
-  for (const { agent, slices, strandedBy, row, column } of devices) {
+  for (const { agent, slices, strandedBy, failed, row, column } of devices) {
     const [left, top] = [column * cell, rows[row]];
     let used = 0;
     for (const { share, holder } of slices) {
       paths.held[holders[holder][1]] += box(left + used * side, top, share * side);
       used += share;
     }
-    if (agent.state !== "active") paths.away += box(left + 0.5, top + 0.5, side - 1, side - 1);
+    if (failed || agent.state !== "active") paths.away += box(left + 0.5, top + 0.5, side - 1, side - 1);
     else if (used < 1) paths[strandedBy ? "stranded" : "free"] += box(left + used * side, top, (1 - used) * side);
     if (strandedBy && (1 - used) * side >= 3) paths.struck += `M${left + used * side},${top + side}L${left + side},${top}`;
   }
   return paths;
 }
 
-function describe({ agent, model, number, slices, strandedBy }, holders) {
+function describe({ agent, model, number, slices, strandedBy, failed }, holders) {
   const free = 1 - slices.reduce((sum, slice) => sum + slice.share, 0);
   const lines = slices.slice(0, 8).map(({ share, holder, job }) => `${percent(share)}  ${clipped(holders[holder][0], 50)}, job ${job}`);
   if (slices.length > 8) lines.push(`and ${slices.length - 8} more`);
-  if (agent.state !== "active") lines.push(`The agent is ${agent.state}`);
+  if (failed) lines.push("It has failed");
+  else if (agent.state !== "active") lines.push(`The agent is ${agent.state}`);
   else if (free > 0.0005) lines.push(`${slices.length ? `${percent(free)}  free` : "Free"}${strandedBy ? `, but stranded: ${strandedBy}` : ""}`);
   return hover(`${agent.name}, GPU ${number}`, [model.name, ...lines]);
 }
