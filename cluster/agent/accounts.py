@@ -31,6 +31,13 @@ def own_account() -> Account:
         return Account(str(os.geteuid()), os.geteuid(), os.getegid(), os.environ.get("HOME", ""))
 
 
+def account_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
 class Accounts:
     def __init__(self, task_user: str | None) -> None:
         self.own = own_account()

@@ -103,7 +103,7 @@ class Attempt:
     def act(self, now: float, processes: Snapshot) -> None:
         """Sends the signals that are due. Sets `end` once nothing of it is left and its output is whole."""
         leader = self.record.task()
-        family = processes.family(self.record.mark, leader if self._seen_alive else None) if leader else set()
+        family = processes.targets(self.members(processes), leader if self._seen_alive else None)
         is_running = self._had_wrapper and self._exit_code is None
         if is_running and not self._stopped and leader and leader.is_alive():
             self._stopped = True
@@ -119,6 +119,11 @@ class Attempt:
         else:
             self.length += self.record.epilogue_length()
             self.end, self.due = self._ending(self._exit_code), math.inf
+
+    def members(self, processes: Snapshot) -> set[Process]:
+        """From any thread."""
+        leader = self.record.task()
+        return processes.members(self.record.mark, leader if self._seen_alive else None) if leader else set()
 
     def final_word(self) -> End | None:
         """Its end, as of now: the server may have been away since."""

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-import pynvml
-
 from allocation.errors import BadInput
+from cluster.agent.nvml import Device, installed_devices
+from cluster.agent.protocol import GpuFacts
 
 logger = logging.getLogger(__name__)
 
@@ -21,20 +21,46 @@ _DATA_CENTRE_MODEL = re.compile(r"[A-Z]{1,2}[0-9]+[A-Z]?\b")
 
 class Gpu(NamedTuple):
     selector: str  # what stands for it in a task's CUDA_VISIBLE_DEVICES
-    name: str = ""  # empty if NVML did not find it
-    uuid: str = ""
+    device: Device | None = None  # none if NVML did not find it
 
     @property
-    def model(self) -> str:
-        """What people call it: `NVIDIA A100-SXM4-80GB` is `A100`, and `NVIDIA GeForce RTX 4090` is `RTX-4090`."""
-        words = "-".join(_BRANDS.sub("", self.name).split())
-        model = _DATA_CENTRE_MODEL.match(words)
-        return model[0] if model else words
+    def fault(self) -> str:
+        return self.device.fault if self.device else ""
+
+    @property
+    def uuid(self) -> str:
+        return self.device.uuid if self.device else ""
+
+    def facts(self) -> GpuFacts:
+        if self.device is None:
+            return GpuFacts(declared=True)
+        return GpuFacts(self.device.name, model_of(self.device.name), self.uuid, self.device.memory, fault=self.fault)
 
 
-def gpus_to_offer(declared: int | None) -> list[Gpu]:
+class Gpus(NamedTuple):
+    offered: Sequence[Gpu]  # by device number
+    installed: Sequence[Device] = ()
+
+    def selector(self, number: int) -> str:
+        """CUDA does not count a device that has fallen away, so after any failure only UUIDs are sure."""
+        gpu = self.offered[number]
+        return gpu.uuid if gpu.uuid and any(device.fault for device in self.installed) else gpu.selector
+
+
+def model_of(name: str) -> str:
+    """What people call it: `NVIDIA A100-SXM4-80GB` is `A100`, and `NVIDIA GeForce RTX 4090` is `RTX-4090`."""
+    words = "-".join(_BRANDS.sub("", name).split())
+    model = _DATA_CENTRE_MODEL.match(words)
+    return model[0] if model else words
+
+
+def find_gpus(declared: int | None) -> Gpus:
     """All that are found, or else the first `declared`. Those declared but not found are taken on trust."""
-    installed = _installed()
+    installed = installed_devices() if declared != 0 else []
+    return Gpus(_to_offer([Gpu(str(number), device) for number, device in enumerate(installed)], declared), installed)
+
+
+def _to_offer(installed: list[Gpu], declared: int | None) -> list[Gpu]:
     allowed = _allowed_selectors()
     found = installed if allowed is None else _selected(installed, allowed)
     if declared is None or declared <= len(found):
@@ -60,25 +86,7 @@ def _selected(installed: Sequence[Gpu], selectors: Sequence[str]) -> list[Gpu]:
     selected: list[Gpu] = []
     for selector in selectors:
         matches = [gpu for gpu in installed if gpu.selector == selector or gpu.uuid.startswith(selector)]
-        if len(matches) != 1 or any(gpu.uuid == matches[0].uuid for gpu in selected):
+        if len(matches) != 1 or any(gpu.device is matches[0].device for gpu in selected):
             break
         selected.append(matches[0]._replace(selector=selector))
     return selected
-
-
-def _installed() -> list[Gpu]:
-    """In the order of their PCI bus ids, which tasks are told to number them by."""
-    try:
-        pynvml.nvmlInit()
-        try:
-            handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-            return [
-                Gpu(str(index), pynvml.nvmlDeviceGetName(handle), pynvml.nvmlDeviceGetUUID(handle))
-                for index, handle in enumerate(handles)
-            ]
-        finally:
-            pynvml.nvmlShutdown()
-    except pynvml.NVMLError as error:
-        if getattr(error, "value", None) != pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
-            logger.warning("No GPUs were found, since NVML says: %s", error)
-        return []

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from allocation.errors import BadInput
 from cluster.agent.accounts import Account, Accounts
-from cluster.agent.gpus import VISIBLE_DEVICES, Gpu
+from cluster.agent.gpus import VISIBLE_DEVICES, Gpus
 from cluster.agent.processes import boot_id
 from cluster.agent.protocol import Launch, Start, Work
 from cluster.agent.records import HEAD_BYTES, TAIL_BYTES, Record
@@ -36,7 +36,7 @@ class Extras(NamedTuple):
 
 
 class Launcher:
-    def __init__(self, work_dir: WorkDir, accounts: Accounts, gpus: Sequence[Gpu]) -> None:
+    def __init__(self, work_dir: WorkDir, accounts: Accounts, gpus: Gpus) -> None:
         self._work_dir, self._accounts, self._gpus = work_dir, accounts, gpus
         self._search_path = f"{DEFAULT_PATH}:{os.environ.get('PATH', '')}".rstrip(":")
         self._setsid = self._program("setsid")
@@ -68,9 +68,12 @@ class Launcher:
 
     def visible_devices(self, numbers: Sequence[int]) -> str:
         """Raises `CannotStart`."""
-        if missing := [number for number in numbers if number >= len(self._gpus)]:
-            raise CannotStart(f"this machine no longer has GPU {missing[0]}")
-        return ",".join(self._gpus[number].selector for number in numbers)
+        for number in numbers:
+            if number >= len(self._gpus.offered):
+                raise CannotStart(f"this machine no longer has GPU {number}")
+            if fault := self._gpus.offered[number].fault:
+                raise CannotStart(f"GPU {number} has failed: {fault}")
+        return ",".join(map(self._gpus.selector, numbers))
 
     def _spawn(self, record: Record, account: Account) -> subprocess.Popen[bytes]:
         """The job's own variables are set by the last shell, so that none of them acts on a process of root's."""

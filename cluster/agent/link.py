@@ -4,9 +4,12 @@ import logging
 import threading
 from http import HTTPStatus
 
+from msgspec.structs import replace
+
 from allocation.errors import BadInput
 from cluster.agent.connection import LONGEST_PAUSE, Address, BackOff, Connection, Refused, Unavailable
-from cluster.agent.protocol import POLL, REGISTER, REPORT, Orders, Receipt, Registration, Welcome
+from cluster.agent.gpu_watch import GpuWatch
+from cluster.agent.protocol import POLL, REGISTER, REPORT, Orders, Receipt, Registration, Report, Welcome
 from cluster.agent.supervisor import Supervisor
 from cluster.agent.work_dir import WorkDir
 
@@ -18,10 +21,16 @@ QUIET_REPORT_SECONDS = 30.0  # when the server is away, the thread that polls ha
 
 class Link:
     def __init__(
-        self, address: Address, token: str, registration: Registration, work_dir: WorkDir, supervisor: Supervisor
+        self,
+        address: Address,
+        token: str,
+        registration: Registration,
+        work_dir: WorkDir,
+        supervisor: Supervisor,
+        gpu_watch: GpuWatch,
     ) -> None:
         self._address, self._token, self._registration = address, token, registration
-        self._work_dir, self._supervisor = work_dir, supervisor
+        self._work_dir, self._supervisor, self._gpu_watch = work_dir, supervisor, gpu_watch
         self._credential = ""
         self._joined = threading.Event()
 
@@ -50,7 +59,7 @@ class Link:
         back_off = BackOff("report to the server", quiet_for=QUIET_REPORT_SECONDS)
         self._joined.wait()
         while True:
-            while report := self._supervisor.report():
+            while report := self._report():
                 try:
                     receipt = connection.call(REPORT, self._credential, report, Receipt)
                 except (Refused, Unavailable) as error:
@@ -59,7 +68,15 @@ class Link:
                     back_off.succeeded()
                     self._supervisor.note_delivery(report)
                     self._supervisor.acknowledge(receipt)
+                    if report.gpus:
+                        self._gpu_watch.note_delivery(report.gpus)
             self._supervisor.await_news()
+
+    def _report(self) -> Report:
+        report = self._supervisor.report()
+        if any(news.end and news.end.is_failure for news in report.news):
+            self._gpu_watch.await_check()
+        return replace(report, gpus=self._gpu_watch.news())
 
     def _join(self, connection: Connection, back_off: BackOff) -> Welcome:
         secret = self._token or self._work_dir.credential()

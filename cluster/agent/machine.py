@@ -11,7 +11,8 @@ from allocation.amounts import CPUS, DISK, GPUS, MEM, PORTS, UNIT
 from allocation.attributes import GPU_MODEL, Attribute, Attributes
 from allocation.errors import quoted, suggestion
 from allocation.resources import Resources, Value
-from cluster.agent.gpus import Gpu, gpus_to_offer
+from cluster.agent.gpus import Gpus, find_gpus
+from cluster.agent.protocol import GpuFacts
 
 logger = logging.getLogger(__name__)
 
@@ -23,27 +24,28 @@ MIB = 1024**2
 class Machine(NamedTuple):
     resources: Resources
     attributes: Attributes
-    gpus: Sequence[Gpu]  # by device number
+    gpus: Gpus
 
 
 def discover(work_dir: Path, declared: Mapping[str, Value], attributes: Attributes) -> Machine:
     """Totals, not what happens to be free, so that an agent which restarts under load does not shrink."""
     count = Resources.of(declared).scalars.get(GPUS, 0) // UNIT if GPUS in declared else None
-    gpus = gpus_to_offer(count)
+    gpus = find_gpus(count)
     discovered: dict[str, Value] = {
         CPUS: len(os.sched_getaffinity(0)) * UNIT,
         MEM: os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MIB * UNIT,
         DISK: shutil.disk_usage(work_dir).total // MIB * UNIT,
-        GPUS: len(gpus) * UNIT,
+        GPUS: len(gpus.offered) * UNIT,
         PORTS: DEFAULT_PORTS,
     }
     for name in sorted(declared.keys() - discovered.keys()):
         if hint := suggestion(name, discovered):
             logger.warning("Offering %s as a resource of its own%s", quoted(name), hint)
-    return Machine(Resources.of({**discovered, **declared}), {**_gpu_attributes(gpus), **attributes}, gpus)
+    models = _gpu_attributes([gpu.facts() for gpu in gpus.offered])
+    return Machine(Resources.of({**discovered, **declared}), {**models, **attributes}, gpus)
 
 
-def _gpu_attributes(gpus: Sequence[Gpu]) -> dict[str, Attribute]:
+def _gpu_attributes(gpus: Sequence[GpuFacts]) -> dict[str, Attribute]:
     """A mixed machine is `A100+T4`, so that a task which asks for one model is never given the other."""
     models, names = sorted({gpu.model for gpu in gpus} - {""}), sorted({gpu.name for gpu in gpus} - {""})
     return {GPU_MODEL: "+".join(models), GPU_NAME: "+".join(names)} if models else {}

@@ -64,31 +64,33 @@ class Snapshot:
     """Living processes, sorted so that each task finds its own at once."""
 
     def __init__(self, marks: dict[Process, int]) -> None:
-        self._started = {process.pid: process.started for process in marks}
-        self._groups = {process.pid: process.group for process in marks}
+        self._by_pid = {process.pid: process for process in marks}
         self._by_mark, self._by_session, self._by_parent = (defaultdict[int, list[int]](list) for _ in range(3))
         for process, mark in marks.items():
             self._by_mark[mark].append(process.pid)
             self._by_session[process.session].append(process.pid)
             self._by_parent[process.parent].append(process.pid)
 
-    def family(self, mark: int, leader: Process | None) -> set[int]:
-        """Those with the mark or in the leader's session, and their descendants, as `kill` takes them.
-
-        The leader's group is named as one, so that a signal also reaches a child that was forked a moment ago.
-        """
+    def members(self, mark: int, leader: Process | None) -> set[Process]:
+        """Those with the mark or in the leader's session, and their descendants."""
         unvisited = list(self._by_mark.get(mark, ()))
-        group = None
-        if leader and self._started.get(leader.pid, leader.started) == leader.started:
-            group = leader.pid
-            unvisited += self._by_session.get(leader.pid, ())
-            unvisited += [leader.pid] if leader.pid in self._started else []  # it may not have its session yet
+        if leader and self._is_still(leader):
+            unvisited += [leader.pid, *self._by_session.get(leader.pid, ())]  # it may not have its session yet
         found = set()
         while unvisited:
-            if (pid := unvisited.pop()) not in found:
-                found.add(pid)
-                unvisited += self._by_parent.get(pid, ())
-        return {-group if group and self._groups[pid] == group else pid for pid in found}
+            if (process := self._by_pid.get(unvisited.pop())) and process not in found:
+                found.add(process)
+                unvisited += self._by_parent.get(process.pid, ())
+        return found
+
+    def targets(self, members: Iterable[Process], leader: Process | None) -> set[int]:
+        """As `kill` takes them. The leader's group is named as one, to reach a child that was forked a moment ago."""
+        group = leader.pid if leader and self._is_still(leader) else None
+        return {-process.group if process.group == group else process.pid for process in members}
+
+    def _is_still(self, leader: Process) -> bool:
+        """Whether its number has not passed to another."""
+        return self._by_pid.get(leader.pid, leader).started == leader.started
 
 
 class ProcessTable:

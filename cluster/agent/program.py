@@ -18,6 +18,7 @@ from cluster import __version__
 from cluster.agent.accounts import Accounts
 from cluster.agent.addresses import own_addresses
 from cluster.agent.connection import Address
+from cluster.agent.gpu_watch import GpuWatch
 from cluster.agent.launcher import Launcher
 from cluster.agent.link import Link
 from cluster.agent.machine import discover
@@ -59,40 +60,44 @@ def run_agent(
             unix_account=accounts.own.name,
             reserved={role: part.to_map() for role, part in declared.reserved.items()},
             addresses=own_addresses(address),
+            gpus=tuple(gpu.facts() for gpu in machine.gpus.offered),
         )
         logger.info("Offering %s", describe(machine.resources.countable()))
         for role, part in declared.reserved.items():
             logger.info("Of that, reserving %s for the role %s", describe(part.countable()), role)
         if not accounts.can_switch:
             logger.info("All tasks run as %s, which suits only people who trust each other", accounts.own.name)
-        _supervise(supervisor, Link(address, token, registration, work_dir, supervisor))
+        gpu_watch = GpuWatch(machine.gpus, supervisor)
+        link = Link(address, token, registration, work_dir, supervisor, gpu_watch)
+        _supervise(supervisor, [link.take_orders, link.send_news, gpu_watch.keep_watch])
 
 
-def _supervise(supervisor: Supervisor, link: Link) -> None:
+def _supervise(supervisor: Supervisor, duties: list[Callable[[], None]]) -> None:
+    """Each duty has a thread of its own."""
     reasons_to_end: list[Exception | None] = []
 
     def end(error: Exception | None = None) -> None:
         reasons_to_end.append(error)
         supervisor.interrupt()
 
-    def converse(conversation: Callable[[], None]) -> None:
+    def perform(duty: Callable[[], None]) -> None:
         try:
-            conversation()
+            duty()
         except Exception as error:
             end(error)
 
     supervisor.interrupt_on_signals()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: end())
-    for conversation in (link.take_orders, link.send_news):
-        threading.Thread(target=converse, args=(conversation,), name=conversation.__name__, daemon=True).start()
+    for duty in duties:
+        threading.Thread(target=perform, args=(duty,), name=duty.__name__, daemon=True).start()
     while not reasons_to_end:
         supervisor.watch()
 
     deadline = time.monotonic() + LAST_KILLS_SECONDS
     while supervisor.is_discarding() and (seconds := deadline - time.monotonic()) > 0:
         supervisor.watch(seconds)
-    if running := supervisor.running():
+    if running := len(supervisor.under_way()):
         logger.info("Tasks left running, for the next agent in this work directory to find: %d", running)
     if error := reasons_to_end[0]:
         raise error

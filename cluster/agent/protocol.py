@@ -17,16 +17,27 @@ MOST_LOG_BYTES = 64 * 1024**2  # of one attempt
 MOST_ATTEMPTS_A_MESSAGE = 500  # starts in one set of orders; entries in one report
 LONGEST_MESSAGE = 1000
 MOST_ADDRESSES = 16
+MOST_GPU_PROCESSES = 256
 
 Id = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 _NO_NUL = r"^[^\x00]*$"
+_Line = Annotated[str, Meta(max_length=LONGEST_MESSAGE, pattern=r"^[^\x00-\x1f]*\Z")]
 _Ipv4 = Annotated[str, Meta(pattern=r"^((25[0-5]|(2[0-4]|1[0-9]|[1-9]?)[0-9])(\.(?!\Z)|\Z)){4}\Z")]
 
 
 class AttemptId(NamedTuple):
     task: Id
     number: Count
+
+
+class GpuFacts(Struct, frozen=True):
+    name: _Line = ""  # the driver's
+    model: _Line = ""
+    uuid: _Line = ""
+    memory: Count = 0  # MiB
+    declared: bool = False  # NVML did not find it, and it is taken on trust
+    fault: _Line = ""
 
 
 class Registration(Struct, frozen=True):
@@ -39,6 +50,7 @@ class Registration(Struct, frozen=True):
     unix_account: Annotated[str, Meta(max_length=64, pattern=_NO_NUL)] = ""
     reserved: dict[str, dict[str, object]] = {}  # the parts of `resources` that are some role's
     addresses: Annotated[tuple[_Ipv4, ...], Meta(max_length=MOST_ADDRESSES)] = ()
+    gpus: tuple[GpuFacts, ...] = ()  # by device number
 
 
 class Welcome(Struct, frozen=True):
@@ -151,6 +163,10 @@ class End(Struct, frozen=True):
     seconds_ago: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     reason: Annotated[str, Meta(pattern=r"^(REASON_[A-Z_]{1,60})?$")] = ""  # for a framework, in Mesos's words
 
+    @property
+    def is_failure(self) -> bool:
+        return not (self.exit_code == 0 or self.stopped or self.lost)
+
 
 class Update(Struct, frozen=True):
     """Where a framework's task stands. Each task's are numbered from 1."""
@@ -169,12 +185,27 @@ class News(Struct, frozen=True):
     updates: tuple[Update, ...] = ()
 
 
+class GpuProcess(Struct, frozen=True):
+    gpu: Count
+    pid: Id
+    attempt: AttemptId | None = None
+    account: _Line = ""  # empty if the agent cannot tell whose it is
+
+
+class GpuNews(Struct, frozen=True):
+    """All that is so now, not what has changed."""
+
+    faults: dict[Count, _Line] = {}  # by device number
+    processes: Annotated[tuple[GpuProcess, ...], Meta(max_length=MOST_GPU_PROCESSES)] = ()
+
+
 class Report(Struct, frozen=True):
     news: Annotated[tuple[News, ...], Meta(max_length=MOST_ATTEMPTS_A_MESSAGE)]
     messages: Annotated[tuple[Message, ...], Meta(max_length=MOST_ATTEMPTS_A_MESSAGE)] = ()
+    gpus: GpuNews | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.news or self.messages)
+        return bool(self.news or self.messages or self.gpus)
 
 
 class Receipt(Struct, frozen=True):

@@ -77,9 +77,9 @@ class Supervisor:
             for attempt in list(self._held.values()):
                 self._discard(attempt, reason)
 
-    def running(self) -> int:
+    def under_way(self) -> list[Attempt]:
         with self._lock:
-            return sum(attempt.end is None for attempt in self._watched)
+            return [attempt for attempt in self._watched if attempt.end is None]
 
     def is_discarding(self) -> bool:
         with self._lock:
@@ -107,6 +107,10 @@ class Supervisor:
                 self._hand_over(handover)
             for message in orders.messages:
                 self._executors().pass_on(message)
+
+    def announce(self) -> None:
+        """There is news of something else than tasks."""
+        self._has_news.set()
 
     def await_news(self) -> None:
         self._has_news.wait()

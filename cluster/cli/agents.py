@@ -2,7 +2,7 @@
 
 import click
 
-from allocation.amounts import CPUS, GPUS, MEM
+from allocation.amounts import CPUS, GPUS, MEM, UNIT, counted, short_text
 from cluster.cli.client import Client, Reply, fields_as_flags
 from cluster.cli.lookups import find_agent
 from cluster.cli.options import limit_option, state_option
@@ -55,11 +55,24 @@ def _row(agent: Reply) -> list[object]:
 
 
 def _state(agent: Reply) -> str:
-    return f"{agent['state']}, simulated" if agent["simulated"] else str(agent["state"])
+    failed = sum(gpu["health"] == "failed" for gpu in agent["gpus"])
+    remarks = {"simulated": agent["simulated"], f"{counted(failed, 'GPU')} failed": failed}
+    return ", ".join([agent["state"], *(remark for remark, applies in remarks.items() if applies)])
 
 
 def _attributes(agent: Reply) -> str:
     return ";".join(f"{key}:{value}" for key, value in agent["attributes"].items())
+
+
+def _gpu_row(gpu: Reply) -> list[object]:
+    health = f"{gpu['health']}: {gpu['fault']}" if gpu["fault"] else gpu["health"]
+    return [
+        gpu["number"],
+        gpu["model"],
+        short_text(MEM, gpu["memory"] * UNIT) if gpu["memory"] else "",
+        gpu["uuid"],
+        health,
+    ]
 
 
 def _show_agent(client: Client, agent: Reply) -> None:
@@ -76,6 +89,15 @@ def _show_agent(client: Client, agent: Reply) -> None:
             ("Last seen", age_text(agent["last_seen_at"])),
         ]
     )
+    if agent["gpus"]:
+        say()
+        print_table(
+            ["GPU", "Model", "Memory", "UUID", "Health"], map(_gpu_row, agent["gpus"]), numeric=["GPU", "Memory"]
+        )
+    for gpu in agent["gpus"]:
+        for stray in gpu["strays"]:
+            whose = f"job {stray['job']}" if stray["job"] else stray["account"] or "an unknown account"
+            say(f"Process {stray['pid']} of {whose} runs on GPU {gpu['number']}, which it was not given.")
     if tasks := client.listed("tasks/", agent=agent["name"], state="running"):
         say()
         rows = (

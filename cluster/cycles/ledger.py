@@ -109,7 +109,7 @@ class Ledger:
 
     def _read_agents(self, which: Q) -> None:
         agents = Agent.objects.filter(pool=self.pool).order_by()
-        columns = ("id", "name", "reachable", text_of("resources"), "attributes", "deactivated")
+        columns = ("id", "name", "reachable", text_of("resources"), "attributes", "deactivated", "withdrawn_gpus")
         rows = sorted(agents.filter(which).values_list(*columns))
         self._drop_removed_agents({row[0] for row in rows})
         moved = []
@@ -118,11 +118,18 @@ class Ledger:
             if known_as is not None and (known_as != name or reachable != (name in self.agent_ids)):
                 self._take_out(known_as)
                 moved.append(id)
-        for id, name, reachable, resources, attributes, deactivated in rows:
+        for id, name, reachable, resources, attributes, deactivated, withdrawn in rows:
             self._agent_names[id] = name
             if reachable:
                 self.agent_ids[name] = id
-                self.books.put_agent(AgentSpec(name, resources_in(resources), attributes, active=not deactivated))
+                spec = AgentSpec(
+                    name,
+                    resources_in(resources),
+                    attributes,
+                    active=not deactivated,
+                    withdrawn_gpus=frozenset(withdrawn),
+                )
+                self.books.put_agent(spec)
         for ids in batches(moved):
             self.doubt(set(Task.objects.filter(agent__in=ids, state=State.RUNNING).values_list("job_id", flat=True)))
 

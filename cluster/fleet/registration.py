@@ -10,16 +10,18 @@ from allocation.errors import BadInput, quoted
 from allocation.resources import Resources
 from allocation.specs import AgentSpec
 from cluster import __version__
+from cluster.agent.protocol import GpuFacts
 from cluster.cycles.changes import change, configuration_change
 from cluster.cycles.wakeups import wake_agents
 from cluster.fleet.declarations import follow_declaration
+from cluster.fleet.gpus import take_inventory
 from cluster.fleet.machines import join_windows
 from cluster.fleet.models import Agent
 from cluster.tenancy import audit
 from cluster.tenancy.credentials import digest_of, new_secret
 from cluster.tenancy.installation import installation
 
-_AUDITED = ("name", "resources", "attributes", "version", "unix_account")
+_AUDITED = ("name", "resources", "attributes", "withdrawn_gpus", "version", "unix_account")
 
 
 class NameInUse(BadInput):
@@ -52,6 +54,7 @@ def register_agent(
     previous_digest: str = "",
     reserved: Mapping[str, Resources] = {},
     addresses: Sequence[str] = (),
+    gpus: Sequence[GpuFacts] = (),
 ) -> Registered:
     """The same `identity` is the same agent, whose former credential is good for no task from now on.
 
@@ -74,6 +77,7 @@ def register_agent(
         agent.version, agent.unix_account, agent.simulated = version, unix_account, simulated
         agent.reachable, agent.last_seen_at, agent.revision = True, now, revision
         agent.registered_at = agent.registered_at or now
+        take_inventory(agent, gpus, revision)
         agent.save()
         if before != (after := _audited(agent)):
             audit.record(audit.SYSTEM, "agent.register", agent, before=before, after=after)

@@ -86,6 +86,7 @@ def admit(secret: str, registration: Registration) -> Welcome:
             previous_digest=digest_of(secret) if is_own else "",
             reserved=reserved,
             addresses=registration.addresses,
+            gpus=registration.gpus,
         )
     except NameInUse as error:
         raise Refused(HTTPStatus.CONFLICT, str(error)) from None

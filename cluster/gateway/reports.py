@@ -5,10 +5,14 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from cluster.agent.protocol import MOST_LOG_BYTES, AttemptId, News, Receipt, Report
+from cluster.agent.protocol import MOST_LOG_BYTES, AttemptId, GpuNews, News, Receipt, Report
 from cluster.cycles.changes import change
+from cluster.fleet.gpus import failed_under, is_news, record_gpu_news
+from cluster.fleet.models import Agent
 from cluster.frameworks.executors.news import record_updates, relay_messages
 from cluster.gateway.admission import Caller, identify
+from cluster.tenancy import audit
+from cluster.tenancy.models import Door
 from cluster.workloads.lifecycle import Ending, end_attempts
 from cluster.workloads.logs import Piece, append_logs
 from cluster.workloads.models import State, Task
@@ -17,6 +21,8 @@ from cluster.workloads.models import State, Task
 def record_report(digest: str, report: Report) -> Receipt:
     """Safe to repeat. News of an attempt that is not running on this agent is closed unread."""
     agent = identify(digest)
+    if report.gpus:
+        _record_gpus(agent, report.gpus)
     if not (report.messages or any(news.end or news.updates for news in report.news)):
         with transaction.atomic():  # output alone does not concern the books
             lengths = _store_output(agent, report)
@@ -28,13 +34,16 @@ def record_report(digest: str, report: Report) -> Receipt:
             relay_messages(agent.id, report.messages)
         if updates := {one.attempt.task: one.updates for one in report.news if one.updates and one.attempt in lengths}:
             record_updates(updates, revision, now)
+        wronged = failed_under(
+            agent.id, [news.attempt.task for news in report.news if news.end and news.end.is_failure]
+        )
         endings = [
             Ending(
                 *news.attempt,
                 end.exit_code,
                 end.stopped,
-                end.lost,
-                end.message,
+                end.lost or news.attempt.task in wronged,
+                wronged.get(news.attempt.task, end.message),
                 now - timedelta(seconds=end.seconds_ago),
                 end.reason,
             )
@@ -45,6 +54,15 @@ def record_report(digest: str, report: Report) -> Receipt:
     for ending in endings:
         lengths.pop((ending.task, ending.attempt), None)
     return _receipt(report, lengths)
+
+
+@audit.through(Door.AGENT)
+def _record_gpus(caller: Caller, news: GpuNews) -> None:
+    rows = Agent.objects.filter(credential_digest=caller.digest)
+    if (agent := rows.first()) and is_news(agent, news):
+        with change(caller.pool) as revision:
+            if agent := rows.all().first():  # as it is under the lock
+                record_gpu_news(agent, news, revision)
 
 
 def _store_output(agent: Caller, report: Report) -> dict[tuple[int, int], int]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from allocation.amounts import plain_map
+from allocation.amounts import GPUS, plain_map
 from allocation.errors import BadInput
 from allocation.names import LONGEST_NAME, lineage
 from allocation.specs import Configuration, StopCause
@@ -35,8 +35,9 @@ def snapshot(pool: str = DEFAULT_POOL) -> Written:
     now = timezone.now()
     with consistent_read(pool):
         configuration = load_configuration(pool, now)
-        rows = Agent.objects.filter(pool=pool, reachable=True).order_by("id").values("name", "resources", "attributes")
-        agents = {row["name"]: _without_blanks(row) for row in rows}
+        rows = Agent.objects.filter(pool=pool, reachable=True).order_by("id")
+        columns = ("name", "resources", "attributes", "withdrawn_gpus")
+        agents = {row[0]: _agent(*row) for row in rows.values_list(*columns)}
         jobs = _jobs(pool, agents, now)
         roles = _roles(configuration, jobs)
         reservations = written_reservations(agents, now)
@@ -49,6 +50,12 @@ def snapshot(pool: str = DEFAULT_POOL) -> Written:
         "maintenance": written_windows(configuration.windows, agents, now),
         "jobs": jobs,
     }
+
+
+def _agent(name: str, resources: Written, attributes: Written, withdrawn: list[int]) -> Written:
+    """A scenario has no failed GPUs, so they are left out and the rest are numbered afresh."""
+    working = _without_blanks(resources | {GPUS: resources[GPUS] - len(withdrawn)}) if withdrawn else resources
+    return _without_blanks({"name": name, "resources": working, "attributes": attributes})
 
 
 def _without_blanks(fields: Mapping[str, Any]) -> Written:
@@ -121,9 +128,13 @@ def _tasks_left(pool: str, agents: Collection[str], now: datetime) -> dict[tuple
         state=State.RUNNING, stop_cause=StopCause.TIME_LIMIT
     )
     columns = ("job_id", "group", "state", "stop_cause", "agent__name", "gpus", "started_at")
+    withdrawn = dict(Agent.objects.exclude(withdrawn_gpus=[]).values_list("name", "withdrawn_gpus"))
     for job_id, group, state, stop_cause, agent, gpus, started_at in rows.values_list(*columns).iterator():
-        runs = state == State.RUNNING and not stop_cause and agent in agents and started_at
-        tasks.setdefault((job_id, group), []).append(_Run(agent, gpus, _age(started_at, now)) if runs else None)
+        failed = withdrawn.get(agent, ())
+        runs = state == State.RUNNING and not stop_cause and agent in agents and not set(gpus).intersection(failed)
+        numbers = [number - sum(other < number for other in failed) for number in gpus]
+        run = _Run(agent, numbers, _age(started_at, now)) if runs and started_at else None
+        tasks.setdefault((job_id, group), []).append(run)
     return tasks
 
 

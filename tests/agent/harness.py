@@ -5,7 +5,7 @@ import time
 from uuid import uuid4
 
 from cluster.agent.accounts import Accounts, own_account
-from cluster.agent.gpus import Gpu
+from cluster.agent.gpus import Gpu, Gpus
 from cluster.agent.launcher import Launcher
 from cluster.agent.protocol import AttemptId, Orders, Receipt, Start, Work
 from cluster.agent.supervisor import Supervisor
@@ -13,7 +13,7 @@ from tests.support.servers import DEADLINE, wait_for
 
 CLUSTER = uuid4()
 FIRST, SECOND = AttemptId(1, 1), AttemptId(1, 2)
-GPUS = [Gpu("4"), Gpu("6")]
+GPUS = Gpus([Gpu("4"), Gpu("6")])
 
 
 class Agent:

@@ -9,24 +9,20 @@ import pytest
 
 from allocation.errors import BadInput
 from allocation.resources import parse_values
-from cluster.agent.gpus import Gpu
+from cluster.agent.gpus import model_of
 from cluster.agent.machine import discover
+from tests.support.gpus import A100, T4, Nvml
 
-A100, T4 = "NVIDIA A100-SXM4-80GB", "Tesla T4"
+LOST = {"error": pynvml.NVML_ERROR_GPU_IS_LOST}
 
 
 @pytest.fixture(autouse=True)
-def installed(monkeypatch):
-    """The names of this machine's GPUs, for a test to fill in."""
-    names = []
+def nvml(monkeypatch, tmp_path):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
-    monkeypatch.setattr(pynvml, "nvmlShutdown", lambda: None)
-    monkeypatch.setattr(pynvml, "nvmlDeviceGetCount", lambda: len(names))
-    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByIndex", lambda index: index)
-    monkeypatch.setattr(pynvml, "nvmlDeviceGetName", lambda handle: names[handle])
-    monkeypatch.setattr(pynvml, "nvmlDeviceGetUUID", lambda handle: f"GPU-{handle}abc")
-    return names
+    nvml = Nvml(tmp_path / "gpus.json")
+    nvml.plug()
+    nvml.replace(monkeypatch.setattr)
+    return nvml
 
 
 @pytest.fixture
@@ -84,27 +80,27 @@ DEVICES = {  # CUDA_VISIBLE_DEVICES, --resources, and what tasks are given of fo
 
 
 @pytest.mark.parametrize(("visible", "declared", "selectors"), DEVICES.values(), ids=list(DEVICES))
-def test_which_gpus_are_offered(machine, installed, monkeypatch, visible, declared, selectors):
-    installed += [A100] * 4
+def test_which_gpus_are_offered(machine, nvml, monkeypatch, visible, declared, selectors):
+    nvml.plug({}, {}, {}, {})
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
 
     found = machine(declared)
 
-    assert [gpu.selector for gpu in found.gpus] == selectors
+    assert [gpu.selector for gpu in found.gpus.offered] == selectors
     assert found.resources.to_map().get("gpus", 0) == len(selectors)
 
 
-def test_a_confined_agent_cannot_declare_more(machine, installed, monkeypatch):
-    installed += [A100] * 4
+def test_a_confined_agent_cannot_declare_more(machine, nvml, monkeypatch):
+    nvml.plug({}, {}, {}, {})
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
 
     with pytest.raises(BadInput, match="allows it only 1"):
         machine("gpus:2")
 
 
-def test_the_model_is_an_attribute_that_the_operator_can_replace(machine, installed):
-    installed += [A100, T4]
+def test_the_model_is_an_attribute_that_the_operator_can_replace(machine, nvml):
+    nvml.plug({}, {"name": T4})
 
     assert machine("gpus:1").attributes == {"gpu_model": "A100", "gpu_name": A100}
     assert machine().attributes["gpu_model"] == "A100+T4"
@@ -122,7 +118,7 @@ def test_the_model_is_an_attribute_that_the_operator_can_replace(machine, instal
     ],
 )
 def test_models_as_people_call_them(name, model):
-    assert Gpu("0", name).model == model
+    assert model_of(name) == model
 
 
 @pytest.mark.parametrize(
@@ -134,5 +130,50 @@ def test_without_a_working_driver_there_are_no_gpus(machine, monkeypatch, caplog
 
     monkeypatch.setattr(pynvml, "nvmlInit", fail)
 
-    assert machine().gpus == []
+    assert machine().gpus.offered == []
     assert ("NVML says: Driver Not Loaded" in caplog.text) == warns
+
+
+def test_devices_are_numbered_by_their_place_on_the_bus_without_those_that_are_hidden(machine, nvml):
+    nvml.plug({"bus": 9}, {"error": pynvml.NVML_ERROR_NO_PERMISSION}, {"bus": 3})
+
+    assert [(gpu.selector, gpu.uuid) for gpu in machine().gpus.offered] == [("0", "GPU-2abc"), ("1", "GPU-0abc")]
+
+
+def test_only_those_that_are_not_found_are_marked_as_declared(machine, nvml):
+    nvml.plug({})
+
+    assert [gpu.facts().declared for gpu in machine("gpus:2").gpus.offered] == [False, True]
+
+
+def test_a_device_that_is_lost_at_the_start_keeps_its_number_and_the_others_go_by_uuid(machine, nvml):
+    nvml.plug(LOST, {})
+
+    gpus = machine().gpus
+
+    assert ([gpu.fault for gpu in gpus.offered], gpus.selector(1)) == (["it has fallen off the bus", ""], "GPU-1abc")
+
+
+HEALTH = {  # what NVML says, the fault, and whether that outlasts NVML's saying it
+    "clean counters": ({"ecc": 0, "remapping_failed": 0}, "", False),
+    "a job's own bug": ({"xids": [13, 31, 43]}, "", False),
+    "a fatal event": ({"xids": [13, 48]}, "Xid 48, a double-bit memory error", True),
+    "lost": (LOST, "it has fallen off the bus", False),
+    "no answer": ({"error": pynvml.NVML_ERROR_UNKNOWN}, "it does not answer (NVML says: Unknown Error)", False),
+    "bad memory": ({"ecc": 1}, "it has had an uncorrected memory error", False),
+    "no spare memory": ({"remapping_failed": 1}, "bad memory could not be set aside", False),
+}
+
+
+@pytest.mark.parametrize(("said", "fault", "lasts"), HEALTH.values(), ids=list(HEALTH))
+def test_what_counts_as_a_failure(machine, nvml, said, fault, lasts):
+    nvml.plug({})
+    [device] = machine().gpus.installed
+
+    nvml.plug(said)
+    device.check()
+    assert device.fault == fault
+
+    nvml.plug({})
+    device.check()
+    assert bool(device.fault) == lasts

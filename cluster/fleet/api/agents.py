@@ -17,6 +17,7 @@ from allocation.standing import allocated_on
 from cluster.cycles.reader import current_books
 from cluster.fleet import services
 from cluster.fleet.filters import AgentFilter
+from cluster.fleet.gpus import Gpu, Health, gpus_of
 from cluster.fleet.models import Agent, AgentState
 from cluster.fleet.states import state_of, with_state
 from cluster.rest.views import AmountsMap, Reply, Rows
@@ -27,12 +28,43 @@ class DrainDocument(Document):
     reason: Line = ""
 
 
+class StrayReply(Reply):
+    """A process on a GPU that it was not given."""
+
+    pid: int
+    account: str
+    """Empty if the agent cannot tell."""
+    job: int | None
+    task: int | None
+    """Null if it is no task's."""
+
+
+class GpuReply(Reply):
+    number: int
+    """As in a task's `gpus`."""
+    name: str
+    model: str
+    uuid: str
+    memory: int
+    """MiB."""
+    health: Health
+    """A failed one is given to nobody. A declared one was not found, and is taken on trust."""
+    fault: str
+    strays: list[StrayReply]
+
+    @classmethod
+    def of(cls, gpu: Gpu) -> "GpuReply":
+        strays = [StrayReply(pid=one.pid, account=one.account, job=one.job, task=one.task) for one in gpu.strays]
+        return cls(**gpu._asdict() | {"strays": strays})
+
+
 class AgentReply(Reply):
     name: str
     state: AgentState
     resources: dict[str, int | float | list[list[int]] | list[str]]
     allocated: AmountsMap
     attributes: dict[str, Attribute]
+    gpus: list[GpuReply]
     version: str
     deactivated: bool
     """Through Mesos's routes: it gets no new work until it is resumed."""
@@ -69,6 +101,7 @@ class Agents(Rows[Agent]):
                 resources=agent.resources,
                 allocated=allocated[agent.name],
                 attributes=agent.attributes,
+                gpus=[GpuReply.of(gpu) for gpu in gpus_of(agent)],
                 version=agent.version,
                 deactivated=agent.deactivated,
                 simulated=agent.simulated,
