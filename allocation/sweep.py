@@ -1,7 +1,7 @@
 """One pass over everyone who waits, in the order of rules 4 to 10. Each in turn starts, evicts, or is passed over."""
 
 from collections import Counter, defaultdict
-from functools import partial
+from itertools import chain
 
 from allocation.books.roles import Kind, Role
 from allocation.books.work import Ask, Group, Job, Shape
@@ -24,7 +24,7 @@ class Sweep:
     ) -> None:
         """There is a `dealer` if there are frameworks."""
         self._dealer = dealer
-        self._rescinder = Rescinder(dealer, starter) if dealer and dealer.market.offers else None
+        self._rescinder = Rescinder(dealer, starter, evictor) if dealer and dealer.market.offers else None
         self._moves, self._books, self._starter, self._evictor = moves, moves.books, starter, evictor
         self._waiters = Waiters(moves, displaced)
         self._stuck: set[Ask | Group] = set()  # for the rest of the sweep; a group that has a hold stands for itself
@@ -81,8 +81,9 @@ class Sweep:
 
     def _takes_room(self, group: Group, ask: Ask, *, may_evict: bool) -> bool:
         """From offers if that will do, since rescinding one loses no work."""
-        evict = partial(self._evictor.make_room, group, ask) if may_evict else None
-        return self._rescinder.make_way(group, ask, evict) if self._rescinder else bool(evict and evict())
+        if self._rescinder:
+            return self._rescinder.make_way(group, ask, may_evict=may_evict)
+        return may_evict and self._evictor.make_room(group, ask)
 
     def _choose_hopeful(self, tier: Tier, kind: Kind) -> None:
         books = self._books
@@ -100,7 +101,7 @@ class Sweep:
             self._roomy, self._unspoken = set(), set()
         self._hopeful = {*asks, *held}
         if self._rescinder and tier is Tier.FAIR_SHARE:
-            self._hopeful.update(ask for asks in by_shape.values() for ask in asks)
+            self._hopeful.update(filter(self._rescinder.might_help, chain.from_iterable(by_shape.values())))
         self._hopeful -= self._passed
 
     def _owed(self, kind: Kind) -> set[Ask]:

@@ -60,20 +60,30 @@ class Evictor:
     def make_room(self, group: Group, ask: Ask) -> bool:
         books, moves = self._books, self._moves
         numbers = numbers_to_make_room_for(books.room_made, group)
-        if not numbers or (not group.job.preemptible and breaks_promises(books, ask.role, ask.need, ask.mask)):
-            return False
-        for shape in ask.shapes:  # a survey must not see a draft
-            self._has_guests(shape)
-        rights = Rights(books, group, ask, moves.now, moves.first_turn)
-        self._order.missed_new_runs = False
-        placed, victims = self._try(group, ask, rights)
-        moves.wake(self._matures_at(rights))
+        placed, victims = self._search(group, ask) if numbers else ([], [])
         for victim in victims:
             moves.stop(victim.runs, victim.cause, group.job.id)
             self._order.forget(victim.job.role)
         for run in placed:
             moves.keep(run.group, run.agent, run.gpus, numbers[run.group].pop())
         return bool(placed)
+
+    def would_use(self, group: Group, ask: Ask) -> list[Agent]:
+        """Where `make_room` would make it."""
+        may_try = numbers_to_make_room_for(self._books.room_made, group)
+        return [run.agent for run in self._search(group, ask)[0]] if may_try else []
+
+    def _search(self, group: Group, ask: Ask) -> tuple[list[Run], list[Victim]]:
+        books, moves = self._books, self._moves
+        if not group.job.preemptible and breaks_promises(books, ask.role, ask.need, ask.mask):
+            return [], []
+        for shape in ask.shapes:  # a survey must not see a draft
+            self._has_guests(shape)
+        rights = Rights(books, group, ask, moves.now, moves.first_turn)
+        self._order.missed_new_runs = False
+        found = self._try(group, ask, rights)
+        moves.wake(self._matures_at(rights))
+        return found
 
     def _matures_at(self, rights: Rights) -> float:
         """Tasks that this cycle started are too young as well, whether or not the search came upon them."""

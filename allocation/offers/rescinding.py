@@ -1,59 +1,105 @@
 """Taking offers back for a job that comes earlier in order (rule 23)."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from math import ceil
+from operator import attrgetter
 
 from allocation.books.agents import Agent
 from allocation.books.offers import Offer
-from allocation.books.roles import Account
-from allocation.books.work import Ask, Group, Job
+from allocation.books.work import Ask, Group, Job, Shape
+from allocation.eviction.evictor import Evictor
 from allocation.holds.review import forecast, wants_only_room
 from allocation.offers.dealer import Dealer
+from allocation.offers.precedence import Precedence
 from allocation.offers.review import stands
-from allocation.offers.rivals import parting
 from allocation.offers.stock import room_beside_hold
+from allocation.placement.admission import window_rank
 from allocation.promises import breaks_promises
-from allocation.quota import over_limit, owed_by
-from allocation.shares import measure_for, share
+from allocation.quota import over_limit
 from allocation.starts import Starter, is_at_limit
-from allocation.vectors import Vector, fits, less, mask_of
+from allocation.vectors import fits, less, mask_of
+
+MOST_WASTED = 2000  # offers lifted in vain in one sweep; later jobs then wait for answers, or for `offer_timeout`
+TRIAL_COST = 50  # a search, counted in offers
 
 
 class Rescinder:
-    """Offers are lifted off the books for a trial. Those that the job has left room for are then put back."""
+    """For one sweep. Offers are lifted off the books for a trial, and put back if the job has left room for them."""
 
-    def __init__(self, dealer: Dealer, starter: Starter) -> None:
-        self._dealer, self._books, self._market, self._starter = dealer, dealer.books, dealer.market, starter
+    def __init__(self, dealer: Dealer, starter: Starter, evictor: Evictor) -> None:
+        self._dealer, self._books, self._market = dealer, dealer.books, dealer.market
+        self._starter, self._evictor = starter, evictor
+        self._agents = sorted({offer.agent for offer in self._market.offers.values()}, key=attrgetter("order"))
+        self._offered = self._market.offered()
+        self._roomy: dict[object, list[Agent]] = {}
         self._untried: dict[Ask, Iterator[Agent]] = {}
+        self._wasted = 0
 
-    def make_way(self, group: Group, ask: Ask, evict: Callable[[], bool] | None) -> bool:
+    def might_help(self, ask: Ask) -> bool:
+        return any(self._roomy_for(ask.job, shape) for shape in ask.shapes) or self._is_barred(ask.job, ask)
+
+    def make_way(self, group: Group, ask: Ask, *, may_evict: bool) -> bool:
         """Starts the group's next task or gang where offers were, or failing that evicts for it."""
-        job, start = group.job, partial(self._starter.start, group, ask)
-        is_due = _Order(self._dealer, job, ask).puts_job_before
-        is_barred = is_at_limit(ask) or bool(not job.preemptible and self._breaks_promises(ask))
-        if not (is_barred or job.gang):
-            for agent in self._untried.setdefault(ask, self._hosts_with_offers(ask)):
-                is_roomy = fits(agent.free + agent.offered, ask.need)
-                if is_roomy and self._try(list(filter(is_due, agent.offers)), ask, start):
-                    return True
-        if not (is_barred or job.gang or group.spread or evict):
+        if self._wasted < MOST_WASTED and self._start(group, ask):
+            return True
+        if not may_evict:
             return False
-        hosts = self._books.fleet.flags(_hosts_of(self._dealer, ask))
-        in_the_way = [offer for offer in self._market.offers.values() if is_barred or hosts[offer.agent.order]]
-        if offers := list(filter(is_due, in_the_way)):
-            return self._try(offers, ask, lambda: start() or bool(evict and evict()))
-        return bool(evict and evict())
+        evict = partial(self._evictor.make_room, group, ask)
+        if self._wasted >= MOST_WASTED:
+            return evict()
+        agents = self._evictor.would_use(group, ask)  # offered room there spares some victims
+        helpful = agents or [agent for shape in ask.shapes for agent in self._in_use_for(shape)]
+        return self._try(group, ask, _offers_on(dict.fromkeys(helpful)), evict) or (bool(agents) and evict())
 
-    def _breaks_promises(self, ask: Ask) -> bool:
-        return breaks_promises(self._books, ask.role, ask.need, ask.mask) is not None
+    def _start(self, group: Group, ask: Ask) -> bool:
+        job, start = group.job, partial(self._starter.start, group, ask)
+        if self._is_barred(job, ask):
+            return self._try(group, ask, self._market.offers.values(), start)
+        if job.gang or (group.spread and group.spread.same):
+            agents = {agent: None for shape in ask.shapes for agent in self._roomy_for(job, shape)}
+            return self._try(group, ask, _offers_on(agents), start)
+        for agent in self._untried.setdefault(ask, iter(self._roomy_for(job, ask.shape))):
+            if self._wasted >= MOST_WASTED:
+                break
+            if fits(agent.free + agent.offered, ask.need) and self._try(group, ask, agent.offers, start):
+                return True
+        return False
 
-    def _hosts_with_offers(self, ask: Ask) -> Iterator[Agent]:
-        """Those without anything scarce first (rule 11). It is listed when first asked for."""
-        hosts = self._books.fleet.hosts(ask.shape).flags
-        agents = {offer.agent for offer in self._market.offers.values() if hosts[offer.agent.order]}
-        yield from sorted(agents, key=lambda agent: (bool(agent.zone.scarce & ~ask.mask), agent.order))
+    def _is_barred(self, job: Job, ask: Ask) -> bool:
+        """By a limit or a promise that offers count toward."""
+        if is_at_limit(ask):
+            return any(self._offered[above] & ask.mask for above in ask.role.limited)
+        return not job.preemptible and breaks_promises(self._books, ask.role, ask.need, ask.mask) is not None
 
-    def _try(self, offers: list[Offer], ask: Ask, act: Callable[[], bool]) -> bool:
+    def _roomy_for(self, job: Job, shape: Shape) -> list[Agent]:
+        """Where it would fit but for offers. Those without anything scarce come first (rule 11)."""
+        key = shape, job.time_limit, job.preemptible
+        if key not in self._roomy:
+            if shape not in self._roomy:
+                hosts = self._books.fleet.hosts(shape).flags
+                roomy = [
+                    each for each in self._agents if hosts[each.order] and fits(each.free + each.offered, shape.need)
+                ]
+                self._roomy[shape] = sorted(roomy, key=lambda agent: bool(agent.zone.scarce & ~shape.mask))
+            policy, now = self._books.policy, self._dealer.moves.now
+            self._roomy[key] = [
+                each for each in self._roomy[shape] if window_rank(policy, job, each.window, now) is not None
+            ]
+        return self._roomy[key]
+
+    def _in_use_for(self, shape: Shape) -> list[Agent]:
+        """Hosts with both tasks and offers."""
+        key = shape, Evictor
+        if key not in self._roomy:
+            hosts = self._books.fleet.hosts(shape).flags
+            self._roomy[key] = [agent for agent in self._agents if hosts[agent.order] and agent.used]
+        return self._roomy[key]
+
+    def _try(self, group: Group, ask: Ask, in_the_way: Iterable[Offer], act: Callable[[], bool]) -> bool:
+        offers = list(in_the_way)
+        self._wasted += ceil(len(offers) / 4)
+        offers = list(filter(Precedence(self._dealer, group.job, ask).puts_job_before, offers)) if offers else []
         if not offers:
             return False
         for offer in offers:
@@ -68,6 +114,7 @@ class Rescinder:
             if is_wrong or (has_moved and not stands(self._dealer, offer)):
                 self._dealer.rescind(offer)
         self._starter.look_afresh()
+        self._wasted = 0 if has_moved else self._wasted + len(offers) + TRIAL_COST
         return has_moved
 
     def _breaks_quota(self, offer: Offer, ask: Ask, is_for_good: bool) -> bool:
@@ -84,6 +131,10 @@ class Rescinder:
         return is_for_good and breaks_promises(self._books, role, need, mask) is not None
 
 
+def _offers_on(agents: Iterable[Agent]) -> Iterator[Offer]:
+    return (offer for agent in agents for offer in agent.offers)
+
+
 def clear_held_room(dealer: Dealer) -> None:
     """Where a hold is new, of the offers that its job comes before; unless they alone make it seem to need a hold."""
     books, market = dealer.books, dealer.market
@@ -92,7 +143,7 @@ def clear_held_room(dealer: Dealer) -> None:
         over = {agent: mask_of(less(agent.offered, room_beside_hold(agent))) for agent in agents}
         offers = [offer for agent in over for offer in agent.offers if offer.bundle.need & over[agent]]
         if offers and (ask := hold.lead.ask):
-            offers = list(filter(_Order(dealer, hold.lead.job, ask).puts_job_before, offers))
+            offers = list(filter(Precedence(dealer, hold.lead.job, ask).puts_job_before, offers))
             for offer in offers:
                 market.unbook(offer)
             is_wanted = wants_only_room(books, hold.lead.job.preemptible, ask)
@@ -102,48 +153,3 @@ def clear_held_room(dealer: Dealer) -> None:
                 if is_wanted:
                     dealer.rescind(offer)
             forecast(books, hold, dealer.moves.now)
-
-
-def _hosts_of(dealer: Dealer, ask: Ask) -> int:
-    hosts = 0
-    for shape in ask.shapes:
-        hosts |= dealer.books.fleet.hosts(shape).mask
-    return hosts
-
-
-class _Order:
-    """Between one job and the open offers, as shares stand."""
-
-    def __init__(self, dealer: Dealer, job: Job, ask: Ask) -> None:
-        self._dealer, self._books, self._job = dealer, dealer.books, job
-        self._measure = measure_for(dealer.books, ask.kind)
-        self._owing = owed_by(ask.role, ask.need, ask.mask, dealer.books.fleet.scarce)
-
-    @cached_property
-    def _offered(self) -> Mapping[Account, Vector]:
-        return self._books.market.offered()
-
-    def puts_job_before(self, offer: Offer) -> bool:
-        job, seat = self._job, offer.seat
-        if self._dealer.has_circled_too_long(offer.agent):
-            return True
-        if self._is_due(offer):
-            return False
-        if any(not seat.role.is_within(role) for role in self._owing):
-            return True
-        if seat.role is job.role and job.priority:
-            return job.priority > 0
-        ours, theirs = parting(seat, job)
-        held = ours.used + ours.past
-        if job.id <= offer.newest_rival:  # cut to be fair to this job, it stands if it would be made again
-            held -= self._offered[ours]
-        return share(theirs.weighed, self._measure, theirs.weight) < share(held, self._measure, ours.weight)
-
-    def _is_due(self, offer: Offer) -> bool:
-        """Whether rule 4 puts the offer first, by a reservation or guarantee that the job is not under."""
-        role, bundle = self._job.role, offer.bundle
-        owners = [owner for owner, _ in bundle.inside if owner.parent and not role.is_within(owner)]
-        if owners and (len(owners) == len(bundle.inside) or offer.newest_rival >= 0 or offer.lent):
-            return True
-        owing = owed_by(offer.seat.role, bundle.need, mask_of(bundle.need), self._books.fleet.scarce, counted=True)
-        return any(not role.is_within(above) for above in owing)

@@ -13,6 +13,7 @@ class Stages:
     def __init__(self, dealer: Dealer) -> None:
         self._dealer, self._stocks, self._headroom = dealer, dealer.stocks, dealer.headroom
         self._turns = Turns(dealer.books)
+        self._jobs_wait = bool(dealer.books.queue.waiting_jobs)
         self._seats: SeatSet = 0  # those that take part in the stage
         self._spent: SeatSet = 0  # those that quota lets have nothing more, but for what is reserved or revocable
 
@@ -35,6 +36,8 @@ class Stages:
         if not (agent.free or agent.revocable):
             return False
         free = stocks.free_on(agent)
+        if self._jobs_wait and agent.as_scraps(free) and not (agent.reserved or agent.revocable):
+            return True  # it would only stand in the way of whoever gets the CPUs that next come free
         stock = stocks.on(agent, free)
         takers = dealer.takers(agent, stock)
         waiting, served = takers & self._seats, []

@@ -42,26 +42,33 @@ def test_a_latecomer_gets_half_as_tasks_end(first, job_runs, task_runs):
 
 def test_scraps_that_a_framework_leaves_unanswered_do_not_cost_it_its_turn():
     lab = Lab(NODE)
-    lab.job("batch", count=1000, runs_for=10)
+    lab.job("batch", count=8)
     lab.run(1)
     lab.framework("web", sits=True)
     lab.run(8)
     assert (lab.on_offer("web"), lab.on_offer("web", "mem")) == (0, 15360)
 
+    lab.job("batch", count=1000)
     lab.books.put_agent(AgentSpec("n2", parse_resources(NODE)))
     lab.run(0)
     assert lab.on_offer("web") == 8
 
 
-def test_memory_that_is_on_offer_alone_is_offered_again_with_cpus_that_come_free():
+@pytest.mark.parametrize("task", ["cpus:1", "cpus:1;mem:1"])
+@pytest.mark.parametrize("waits_at_first", [True, False])
+def test_spare_memory_is_offered_again_as_cpus_come_free_one_by_one(task, waits_at_first):
     lab = Lab("cpus:8;mem:1024")
-    lab.job("batch", "cpus:1", count=100, runs_for=10)
+    for seconds in range(10, 18):
+        lab.job("batch", task, runs_for=seconds)
     lab.run(1)
     lab.framework("web", sits=True)
-    lab.run(10)
+    if not waits_at_first:
+        lab.run(1)
+    lab.job("batch", task, count=100)
+    lab.run(18)
 
-    (offer,) = lab.open.values()
-    assert (lab.running("batch"), offer.parcel.flat().scalars) == (4, {"cpus": 4000, "mem": 1024_000})
+    assert (lab.running("batch"), lab.on_offer("web")) == (4, 4)
+    assert all(offer.parcel.flat().scalars["mem"] >= 128_000 for offer in lab.open.values())
 
 
 def test_weights_count():
