@@ -36,6 +36,7 @@ class Market:
         self.reviewed: tuple[Fleet | None, list[RoleSpec] | None] = None, None
         self.visited: tuple[Fleet | None, int] = None, 0  # and the position in its journal
         self.reopened: set[str] = set()  # agents
+        self.withholds_scraps = False  # on some agents, for as long as jobs wait
         self.reclaim_at = -NEVER
 
     def __bool__(self) -> bool:

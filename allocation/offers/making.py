@@ -13,6 +13,8 @@ def make_offers(dealer: Dealer) -> None:
     _settle_launches(dealer)
     if market.visited[0] is not fleet:
         drop_outdated(moves)
+    if market.withholds_scraps and not dealer.books.queue.waiting_jobs:
+        market.withholds_scraps, market.visited = False, (None, 0)
     _add_scraps(dealer)
     held_back = Stages(dealer).run(dealer.changed_agents())
     offer_what_is_lent(dealer)

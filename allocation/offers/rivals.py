@@ -10,6 +10,7 @@ from allocation.books.seats import Seat, SeatSet
 from allocation.books.work import Ask, Group, Job
 from allocation.offers.dealer import Dealer
 from allocation.offers.pieces import cut, due_part
+from allocation.offers.stock import has_only_scraps
 from allocation.order import Line, Tier
 from allocation.quota import has_reservations
 from allocation.shares import measure_for, share
@@ -52,6 +53,8 @@ class Rivals:
         dealer, market = self._dealer, self._books.market
         anyone = 0
         for agent in dealer.changed_agents():
+            if not agent.free or (has_only_scraps(agent) and not agent.offers):
+                continue
             is_open = self._stocks.is_open(agent) and not dealer.has_circled_too_long(agent)
             if is_open and (takers := dealer.takers(agent, self._stocks.on(agent, self._stocks.free_on(agent)))):
                 self._open[agent] = takers

@@ -4,6 +4,7 @@ from allocation.books.agents import Agent
 from allocation.books.bundles import Lots
 from allocation.books.seats import Seat, SeatSet
 from allocation.offers.dealer import Dealer
+from allocation.offers.stock import has_only_scraps
 from allocation.offers.turns import Turns
 from allocation.parcels import PLAIN
 from allocation.vectors import Vector, least, mask_of
@@ -36,8 +37,9 @@ class Stages:
         if not (agent.free or agent.revocable):
             return False
         free = stocks.free_on(agent)
-        if self._jobs_wait and agent.as_scraps(free) and not (agent.reserved or agent.revocable):
-            return True  # it would only stand in the way of whoever gets the CPUs that next come free
+        if self._jobs_wait and has_only_scraps(agent):
+            dealer.market.withholds_scraps = True  # they would be in the way of whoever gets the CPUs that come free
+            return False
         stock = stocks.on(agent, free)
         takers = dealer.takers(agent, stock)
         waiting, served = takers & self._seats, []

@@ -100,6 +100,10 @@ class Stocks:
         return lots
 
 
+def has_only_scraps(agent: Agent) -> bool:
+    return bool(agent.as_scraps(agent.free)) and not (agent.reserved or agent.revocable)
+
+
 def unpromised(agent: Agent) -> Vector:
     """What is neither reserved nor held for good (rule 13). Preemptible tasks may be using it."""
     return less(agent.capacity, held_for_good(agent))

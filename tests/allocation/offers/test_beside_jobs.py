@@ -71,6 +71,19 @@ def test_spare_memory_is_offered_again_as_cpus_come_free_one_by_one(task, waits_
     assert all(offer.parcel.flat().scalars["mem"] >= 128_000 for offer in lab.open.values())
 
 
+def test_scraps_are_offered_once_no_job_waits():
+    lab = Lab(NODE)
+    lab.job("batch", count=8)
+    waiting = lab.job("batch")
+    lab.run(1)
+    lab.framework("web", sits=True)
+    assert not lab.cycle().offers
+
+    lab.books.remove_job(waiting)
+    lab.cycle()
+    assert lab.on_offer("web", "mem") == 15360
+
+
 def test_weights_count():
     lab = Lab(NODE, NODE)
     lab.role("web", weight=3)
