@@ -1,6 +1,6 @@
 """Admission control for reservations (rule 14): which agents, or else the earliest time that would do."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -33,9 +33,54 @@ class Refused(BadInput):
         self.earliest = earliest
 
 
-def admit(books: Books, booking: Booking, now: float, without: Collection[ReservationSpec] = ()) -> dict[str, int]:
-    """The slots that each agent gives. Preemptible tasks are not in a booking's way: they will only have borrowed."""
-    calendar = _Calendar(books, booking, max(booking.start, now), without)
+class Admissions:
+    """Bookings one after another, each counting those before it, without configuring the books anew for each."""
+
+    def __init__(self, books: Books, now: float) -> None:
+        self._books, self._now = books, now
+        self._on: defaultdict[str, list[ReservationSpec]] = defaultdict(list)
+        self._sums: defaultdict[tuple[str, float, float], Counter[str]] = defaultdict(Counter)
+        for spec in books.configuration.reservations:
+            self._add(spec)
+
+    def admit(self, booking: Booking) -> dict[str, int]:
+        slots = admit(self._books, booking, self._now, among=self._bearing_on(booking))
+        for agent, count in slots.items():
+            amounts = {name: amount * count for name, amount in booking.amounts.items()}
+            self._add(ReservationSpec(booking.role, agent, amounts, booking.start, booking.end, ports=booking.ports))
+        return slots
+
+    def _add(self, spec: ReservationSpec) -> None:
+        self._on[spec.agent].append(spec)
+        self._sums[spec.role, spec.start, spec.end].update(spec.amounts)
+
+    def _bearing_on(self, booking: Booking) -> list[ReservationSpec]:
+        """For one that names its agent, those elsewhere matter only as sums, and only under a limit."""
+        if booking.agent is None:
+            return [spec for specs in self._on.values() for spec in specs]
+        here, roles = self._on[booking.agent], self._books.roles.by_name
+        limited = [name for name in lineage(booking.role) if name in roles and roles[name].spec.limit]
+        if not limited:
+            return here
+        elsewhere = {key: amounts.copy() for key, amounts in self._sums.items() if is_within(key[0], limited[0])}
+        for spec in here:
+            elsewhere.get((spec.role, spec.start, spec.end), Counter()).subtract(spec.amounts)
+        return here + [ReservationSpec(role, "", sums, start, end) for (role, start, end), sums in elsewhere.items()]
+
+
+def admit(
+    books: Books,
+    booking: Booking,
+    now: float,
+    without: Collection[ReservationSpec] = (),
+    among: Collection[ReservationSpec] | None = None,
+) -> dict[str, int]:
+    """The slots that each agent gives. Preemptible tasks are not in a booking's way: they will only have borrowed.
+
+    `among` stands for the books' own reservations.
+    """
+    specs = books.configuration.reservations if among is None else among
+    calendar = _Calendar(books, booking, max(booking.start, now), specs, without)
     if booking.ports and (clash := calendar.port_clash(now, joined(part for spec in without for part in spec.ports))):
         raise Refused(clash, None)
     slots = calendar.slots_at(calendar.start)
@@ -60,11 +105,18 @@ def admit(books: Books, booking: Booking, now: float, without: Collection[Reserv
 
 
 class _Calendar:
-    def __init__(self, books: Books, booking: Booking, start: float, without: Collection[ReservationSpec]) -> None:
+    def __init__(
+        self,
+        books: Books,
+        booking: Booking,
+        start: float,
+        specs: Collection[ReservationSpec],
+        without: Collection[ReservationSpec],
+    ) -> None:
         self._books, self._booking, self.start = books, booking, start
         self._length = booking.end - start
         self._need = books.layout.pack_need(booking.amounts)
-        self._specs = list(books.configuration.reservations)
+        self._specs = list(specs)
         self._replaced_on = {spec.agent for spec in without if spec.role == booking.role}
         for spec in without:
             if spec in self._specs:

@@ -111,7 +111,7 @@ def placed(path: str) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
-        joined = ((f"{path}.{field}" if field[:1] not in ("", "[") else path + field) for field, _ in error.problems)
+        joined = ((f"{path}.{at}" if path and at[:1] not in ("", "[") else path + at) for at, _ in error.problems)
         error.problems = tuple(Problem(field, each.message) for field, each in zip(joined, error.problems, strict=True))
         error.args = ("; ".join(map(str, error.problems)),)
         raise

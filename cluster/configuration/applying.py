@@ -71,12 +71,12 @@ _RESERVATIONS = _Calendar(
     "reservations",
     ReservationDocument,
     matching.RESERVATIONS,
-    fleet.create_reservation,
+    fleet.create_reservations,
     fleet.update_reservation,
     fleet.delete_reservation,
 )
 _WINDOWS = _Calendar(
-    "maintenance", MaintenanceDocument, matching.WINDOWS, fleet.create_window, fleet.update_window, fleet.delete_window
+    "maintenance", MaintenanceDocument, matching.WINDOWS, fleet.create_windows, fleet.update_window, fleet.delete_window
 )
 
 
@@ -144,11 +144,11 @@ class _Application:
                     tenancy.create_role(written, by=self.by)
                     continue
                 role, current = stored[document.name]
-                given = written if self.merge else _whole(RoleDocument, written)
-                if _role_key(amended(RoleDocument, current, given)) == _role_key(RoleDocument.parse(current)):
+                wanted = amended(RoleDocument, current, written) if self.merge else document
+                if _role_key(wanted) == _role_key(RoleDocument.parse(current)):
                     self.remarks.unchanged += 1
                 else:
-                    tenancy.update_role(role, given, by=self.by)
+                    tenancy.replace_role(role, wanted, by=self.by)
 
     def _prune_roles(self) -> None:
         if "roles" not in self.sections:
@@ -172,14 +172,12 @@ class _Application:
             del wanted[position]
         stored = {row: calendar.kind.parse(fields) for row, fields in getattr(self.stored, section).items()}
         matches = matching.match(wanted, stored, calendar.likenesses, self.now)
-        steps = []
-        for position, document in wanted.items():
-            place, written = f"{section}[{position}]", self.sections[section][position]
-            if position not in matches:
-                steps.append(
-                    _Step(2 if getattr(document, "agent", None) else 3, place, partial(calendar.create, written))
-                )
-            elif matches[position].is_same:
+        new = sorted(wanted.keys() - matches.keys(), key=lambda at: (not getattr(wanted[at], "agent", None), at))
+        entries = {f"{section}[{position}]": self.sections[section][position] for position in new}
+        steps = [_Step(2, "", partial(calendar.create, entries))] if entries else []
+        for position in sorted(matches):
+            place, written, document = f"{section}[{position}]", self.sections[section][position], wanted[position]
+            if matches[position].is_same:
                 self.remarks.unchanged += 1
             else:
                 row = matches[position].row

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any, TypeVar
 
 from django.db.models import Model, QuerySet
@@ -36,8 +37,8 @@ def carry_out(proposal: ProposalDocument, *, by: User) -> list[JobSpec]:
         with placed("policy"):
             update_policy(proposal.policy, by=by)
     _set_roles(proposal.roles, by)
-    _set("maintenance", proposal.maintenance, windows, fleet.create_window, fleet.update_window, by)
-    _set("reservations", proposal.reservations, reservations, fleet.create_reservation, fleet.update_reservation, by)
+    _set("maintenance", proposal.maintenance, windows, fleet.create_windows, fleet.update_window, by)
+    _set("reservations", proposal.reservations, reservations, fleet.create_reservations, fleet.update_reservation, by)
     with placed("delete.roles"):
         doomed = tenancy.find_roles(proposal.delete.roles, field="")
         for name in sorted(doomed, reverse=True):  # children first
@@ -69,13 +70,15 @@ def _set(
     update: Callable[..., object],
     by: User,
 ) -> None:
-    for position, entry in enumerate(entries):
-        written = dict(entry)
-        with placed(f"{section}[{position}]"):
-            if (id := written.pop("id", None)) is None:
-                create(written, by=by)
-            else:
-                update(read_field("id", lambda id: _numbered(rows, parse_whole(id)), id), written, by=by)
+    for are_new, run in groupby(enumerate(entries), lambda item: item[1].get("id") is None):
+        written = {f"{section}[{position}]": dict(entry) for position, entry in run}
+        ids = {place: fields.pop("id", None) for place, fields in written.items()}
+        if are_new:
+            create(written, by=by)
+            continue
+        for place, id in ids.items():
+            with placed(place):
+                update(read_field("id", lambda id: _numbered(rows, parse_whole(id)), id), written[place], by=by)
 
 
 def _delete(section: str, rows: QuerySet[Any], ids: Sequence[int], delete: Callable[..., object], by: User) -> None:

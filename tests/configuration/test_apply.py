@@ -179,3 +179,34 @@ def test_a_flag_that_cannot_be_read_is_refused(api):
 
 def test_the_example_applies(api):
     assert len(applied(api, read_document(ROOT / "examples/cluster.yaml"))["changes"]) == 5
+
+
+@pytest.mark.parametrize(
+    ("third", "said"),
+    [
+        ({"role": "eng/b", "agent": "gpu-2", "resources": "cpus:2"}, "4 CPUs reserved, above its limit of 3"),
+        ({"role": "eng/a", "agent": "gpu-1", "resources": "cpus:2"}, "4 CPUs reserved, above its limit of 3"),
+        ({"role": "eng/b", "resources": "cpus:1", "count": 2}, "4 CPUs reserved, above its limit of 3"),
+        ({"role": "default", "agent": "gpu-1", "resources": "gpus:2"}, "has no room for 2 GPUs"),
+    ],
+)
+def test_each_new_reservation_counts_those_before_it(api, third, said):
+    gpus = reply(api.get("/api/agents/gpu-1/"))["resources"]["gpus"]
+    first = [
+        {"role": "eng/a", "agent": "gpu-1", "resources": {"cpus": 1, "gpus": gpus - 1}},
+        {"role": "eng/a", "agent": "gpu-2", "resources": "cpus:1"},
+    ]
+    roles = [{"name": "eng", "limit": "cpus:3"}, {"name": "eng/a"}, {"name": "eng/b"}]
+    answer = send(api, {"roles": roles, "reservations": [*first, third]})
+    assert (answer.status_code, Reservation.objects.count()) == (400, 0)
+    assert said in answer.text
+    assert "reservations[2].resources" in answer.text
+    applied(api, {"roles": roles, "reservations": [*first, first[1]]})
+    assert Reservation.objects.count() == 3
+
+
+def test_many_reservations_take_one_query_each(api, django_assert_max_num_queries):
+    many = [{"role": "default", "agent": "gpu-1", "resources": {"mem": 1}}] * 200
+    with django_assert_max_num_queries(200 + 100):
+        applied(api, {"reservations": many})
+    assert Reservation.objects.count() == 200

@@ -10,10 +10,19 @@ from cluster.fleet.services.agents import (
     retire_drained_agents,
 )
 from cluster.fleet.services.footing import Conflict
-from cluster.fleet.services.maintenance import create_window, delete_window, drain, resume, update_window, window_fields
+from cluster.fleet.services.maintenance import (
+    create_window,
+    create_windows,
+    delete_window,
+    drain,
+    resume,
+    update_window,
+    window_fields,
+)
 from cluster.fleet.services.parcels import reserve_parcel, unreserve_parcel
 from cluster.fleet.services.reservations import (
     create_reservation,
+    create_reservations,
     delete_reservation,
     reservation_fields,
     update_reservation,
@@ -25,7 +34,9 @@ __all__ = [
     "Conflict",
     "bring_up",
     "create_reservation",
+    "create_reservations",
     "create_window",
+    "create_windows",
     "deactivate_agent",
     "delete_reservation",
     "delete_window",

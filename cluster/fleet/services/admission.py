@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from django.db.models import Q, Sum
@@ -18,10 +19,8 @@ from cluster.cycles.columns import text_of
 from cluster.cycles.reader import current_books
 from cluster.fleet.models import Agent, ReservedSlots
 from cluster.fleet.services.footing import Conflict
-from cluster.frameworks.models import LIVE, FrameworkTask
 from cluster.moments import iso, seconds_or, time_at
 from cluster.tenancy.models import Quota
-from cluster.workloads.models import State
 
 
 class BookingRefused(Conflict):
@@ -34,30 +33,31 @@ class BookingRefused(Conflict):
 
 
 def admit_booking(
-    booking: Booking, agent: Agent | None, *, replacing: Collection[ReservationSpec] = (), is_offered: bool = False
+    booking: Booking, *, replacing: Collection[ReservationSpec] = (), offered_on: Agent | None = None
 ) -> dict[str, int]:
-    """The slots that each agent gives. `is_offered` says that the room is on offer, and so no task is in the way."""
+    """The slots that each agent gives. `offered_on` says that the room is on offer, and so no task is in the way."""
     now = timezone.now()
-    try:
-        if agent and not replacing and (is_offered or _is_empty(agent)):
-            return admit(_books_of(agent, booking.role, now), booking, now.timestamp())
+    with refusals_explained():
+        if offered_on:
+            return admit(_books_of(offered_on, booking.role, now), booking, now.timestamp())
         with current_books() as books:
             return admit(books, booking, now.timestamp(), without=replacing)
+
+
+@contextmanager
+def refusals_explained() -> Iterator[None]:
+    try:
+        yield
     except Refused as refusal:
         field, message = refusal.problems[0]
         earliest = None if refusal.earliest is None else time_at(math.ceil(refusal.earliest))
         raise BookingRefused(message, field=field, earliest=earliest) from None
 
 
-def _is_empty(agent: Agent) -> bool:
-    launched = FrameworkTask.objects.filter(state__in=LIVE, agent_number=agent.pk)
-    return not agent.tasks.filter(state=State.RUNNING).exists() and not launched.exists()
-
-
 def _books_of(agent: Agent, role: str, now: datetime) -> Books:
     """One agent with no tasks, the role's limits, and the reservations that bear on either.
 
-    The whole configuration would be read again for each of an import's thousands of reservations.
+    Inside a framework's call, the whole books would have to be loaded afresh.
     """
     limits: dict[str, dict[str, int]] = {name: {} for name in lineage(role)}
     quotas = Quota.objects.filter(role__name__in=limits).values_list("role__name", "resource", "limit")

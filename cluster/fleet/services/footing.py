@@ -13,7 +13,7 @@ from allocation.errors import BadInput
 from allocation.parcels import Origin, Parcel
 from allocation.ranges import Ranges, common, joined, without
 from cluster.batches import batches
-from cluster.fleet.models import Reservation, ReservedSlots
+from cluster.fleet.models import ReservedSlots
 from cluster.frameworks import offers
 from cluster.frameworks.models import FrameworkTask, Offer
 from cluster.frameworks.models.tasks import LIVE
@@ -42,9 +42,10 @@ def slots_in_force() -> QuerySet[ReservedSlots]:
     return ReservedSlots.objects.exclude(reservation__start__gt=now).exclude(reservation__end__lte=now)
 
 
-def rescind_offers_on(reservation: Reservation) -> None:
-    """Even for one that is still to come: a task launched from an older offer could be in its way for good."""
-    offers.rescind(Offer.objects.filter(agent__in=reservation.slots.values("agent")))
+def rescind_offers_on(agent_ids: Collection[int]) -> None:
+    """Even for a reservation that is still to come: a task from an older offer could be in its way for good."""
+    for ids in batches(agent_ids):
+        offers.rescind(Offer.objects.filter(agent__in=ids))
 
 
 @contextmanager
@@ -56,8 +57,8 @@ def rearranging(agent_ids: Collection[int], *, rescind: bool = True) -> Iterator
     yield
     if stranded := _stranded(uses, before, _reserved(used_agents)):
         raise Conflict(f"frameworks' tasks are running on the reservation ({some_of(stranded)}); stop them first")
-    for ids in batches(agent_ids if rescind else ()):
-        offers.rescind(Offer.objects.filter(agent__in=ids))
+    if rescind:
+        rescind_offers_on(agent_ids)
 
 
 def _uses(agent_ids: Collection[int]) -> Iterator[_Use]:

@@ -1,10 +1,11 @@
 """Maintenance windows, and drains, which are windows with no end."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
 from django.utils import timezone
 
+from allocation.documents.base import placed
 from allocation.documents.calendar import MaintenanceDocument
 from allocation.errors import BadInput
 from cluster.cycles.changes import configuration_change
@@ -29,6 +30,14 @@ def create_window(written: object, *, by: User) -> MaintenanceWindow:
         window = _store(MaintenanceWindow(), document)
         audit.record(by, "maintenance.create", window, after=window_fields(window))
     return window
+
+
+def create_windows(entries: Mapping[str, object], *, by: User) -> None:
+    """As `create_reservations`."""
+    with configuration_change():
+        for place, written in entries.items():
+            with placed(place):
+                create_window(written, by=by)
 
 
 def update_window(window: MaintenanceWindow, written: object, *, by: User) -> MaintenanceWindow:

@@ -32,7 +32,7 @@ def reserve_parcel(agent: Agent, parcel: Parcel, *, by: User, offered_in: str | 
         for origin, part in parcel.parts.items():
             role = _role(origin.role, by)
             booking = Booking(role.name, part.countable(), agent=agent.name, ports=part.ranges.get(PORTS, ()))
-            admit_booking(booking, agent, is_offered=offered_in is not None)
+            admit_booking(booking, offered_on=agent if offered_in else None)
             _add(agent, role, origin.mark, part, by, from_offer=offered_in is not None)
 
 

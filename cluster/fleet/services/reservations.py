@@ -1,39 +1,55 @@
 """Reservations on an agent, and bookings, which are given their agents when they are accepted."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from django.utils import timezone
 
 from allocation.amounts import PORTS, plain_map
-from allocation.booking import Booking
+from allocation.booking import Admissions, Booking
+from allocation.documents.base import placed
 from allocation.documents.calendar import ReservationDocument
 from allocation.errors import BadInput, quoted, read_field
 from allocation.marks import marking_of
 from allocation.resources import parse_values
 from allocation.specs import NEVER, ReservationSpec
 from cluster.cycles.changes import configuration_change
-from cluster.cycles.reader import configuring
+from cluster.cycles.reader import configuring, current_books
 from cluster.fleet.models import Agent, Reservation, ReservedSlots
-from cluster.fleet.services.admission import admit_booking
+from cluster.fleet.services.admission import admit_booking, refusals_explained
 from cluster.fleet.services.footing import Conflict, rearranging, rescind_offers_on
 from cluster.lookups import afresh, named
 from cluster.moments import iso, time_at
 from cluster.tenancy import audit
 from cluster.tenancy.documents import amended
-from cluster.tenancy.models import Level, User
+from cluster.tenancy.models import Level, Role, User
 from cluster.tenancy.permissions import require
 from cluster.tenancy.services import find_roles
 
 
 def create_reservation(written: object, *, by: User) -> Reservation:
+    return create_reservations({"": written}, by=by)[0]
+
+
+def create_reservations(entries: Mapping[str, object], *, by: User) -> list[Reservation]:
+    """All or none, in order. Each key is its entry's place in a larger document, which errors name."""
     require(by, Level.OPERATOR, "make reservations")
-    document = ReservationDocument.parse(written)
-    with configuring():
-        reservation = Reservation()
-        _book(reservation, document, replacing=[])
-        rescind_offers_on(reservation)
-        audit.record(by, "reservation.create", reservation, after=audited(reservation))
-    return reservation
+    documents = {}
+    for place, written in entries.items():
+        with placed(place):
+            documents[place] = ReservationDocument.parse(written)
+    with configuring(), current_books() as books:
+        admissions, names = Admissions(books, timezone.now().timestamp()), _Names(documents.values())
+        booked = []
+        for place, document in documents.items():
+            with placed(place), refusals_explained():
+                reservation = Reservation()
+                _fill(reservation, document, names)
+                booked.append((reservation, admissions.admit(_booking(document))))
+        reservations = Reservation.objects.bulk_create(reservation for reservation, _ in booked)
+        _give_slots(booked)
+        for reservation, slots in booked:
+            audit.record(by, "reservation.create", reservation, after=audited(reservation, slots))
+    return reservations
 
 
 def update_reservation(reservation: Reservation, written: object, *, by: User) -> Reservation:
@@ -49,8 +65,7 @@ def update_reservation(reservation: Reservation, written: object, *, by: User) -
                 reservation.start, reservation.end = time_at(document.start), time_at(document.end)
                 reservation.save()
             else:
-                _book(reservation, document, replacing=_specs(reservation, current))
-        rescind_offers_on(reservation)
+                _book_again(reservation, document, _specs(reservation, current))
         audit.record_change(by, "reservation.update", reservation, before, audited(reservation))
     return reservation
 
@@ -83,8 +98,9 @@ def reservation_fields(reservation: Reservation) -> dict[str, object]:
     } | {name: value for name, value in unusual.items() if value or value == ""}
 
 
-def audited(reservation: Reservation) -> dict[str, object]:
-    return reservation_fields(reservation) | {"slots": dict(reservation.slots.values_list("agent__name", "count"))}
+def audited(reservation: Reservation, slots: Mapping[str, int] | None = None) -> dict[str, object]:
+    given = slots or reservation.slots.values_list("agent__name", "count")
+    return reservation_fields(reservation) | {"slots": dict(given)}
 
 
 def _changeable(reservation: Reservation) -> Reservation:
@@ -128,23 +144,51 @@ def _specs(reservation: Reservation, document: ReservationDocument) -> list[Rese
     ]
 
 
-def _book(reservation: Reservation, document: ReservationDocument, *, replacing: list[ReservationSpec]) -> None:
+class _Names:
+    """The roles and agents that documents name, read together. One that is missing is refused when it is asked for."""
+
+    def __init__(self, documents: Collection[ReservationDocument]) -> None:
+        self._roles = Role.objects.in_bulk({one.role for one in documents}, field_name="name")
+        reachable = Agent.objects.filter(reachable=True)
+        self._agents = reachable.in_bulk({one.agent for one in documents if one.agent}, field_name="name")
+
+    def role(self, name: str) -> Role:
+        return self._roles.get(name) or find_roles([name])[name]
+
+    def agent(self, name: str) -> Agent:
+        return self._agents.get(name) or reachable_agent(name)
+
+
+def _fill(reservation: Reservation, document: ReservationDocument, names: _Names) -> None:
     if document.end is not None and document.end <= timezone.now().timestamp():
         raise BadInput("is in the past", field="end")
-    reservation.role = find_roles([document.role])[document.role]
-    reservation.agent = reachable_agent(document.agent) if document.agent else None
-    asked = document.resources, document.count, document.agent
-    booking = Booking(document.role, *asked, *_span(document), document.ports)
-    slots = admit_booking(booking, reservation.agent, replacing=replacing)
+    reservation.role = names.role(document.role)
+    reservation.agent = names.agent(document.agent) if document.agent else None
     reservation.amounts, reservation.count = document.resources, document.count
     reservation.mark, reservation.ports = document.mark, [list(bounds) for bounds in document.ports]
     reservation.start, reservation.end = time_at(document.start), time_at(document.end)
+
+
+def _booking(document: ReservationDocument) -> Booking:
+    return Booking(document.role, document.resources, document.count, document.agent, *_span(document), document.ports)
+
+
+def _book_again(reservation: Reservation, document: ReservationDocument, replacing: list[ReservationSpec]) -> None:
+    _fill(reservation, document, _Names([document]))
+    slots = admit_booking(_booking(document), replacing=replacing)
     reservation.save()
     reservation.slots.all().delete()
-    agents = named(Agent.objects.only("name"), slots, field="agent")
+    _give_slots([(reservation, slots)])
+
+
+def _give_slots(booked: Sequence[tuple[Reservation, Mapping[str, int]]]) -> None:
+    agents = named(Agent.objects.only("name"), (name for _, slots in booked for name in slots), field="agent")
     ReservedSlots.objects.bulk_create(
-        ReservedSlots(reservation=reservation, agent=agents[name], count=count) for name, count in slots.items()
+        ReservedSlots(reservation=reservation, agent=agents[name], count=count)
+        for reservation, slots in booked
+        for name, count in slots.items()
     )
+    rescind_offers_on([agent.pk for agent in agents.values()])
 
 
 def reachable_agent(name: str) -> Agent:
