@@ -9,6 +9,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
@@ -31,13 +32,19 @@ def guarded(view: View) -> View:
             with timezone.override(viewers_zone(request)):
                 return view(request, **parameters)
         except BadInput as error:
-            return render(request, "400.html", {"cause": str(error)}, status=400)
+            return _refusal(request, 400, cause=str(error))
         except PermissionDenied as error:
-            return render(request, "403.html", {"exception": str(error)}, status=403)
+            return _refusal(request, 403, exception=str(error))
         except Http404 as error:
-            return render(request, "404.html", {"cause": str(error)}, status=404)
+            return _refusal(request, 404, cause=str(error))
 
     return respond
+
+
+def _refusal(request: HttpRequest, status: int, **words: str) -> HttpResponseBase:
+    """Somebody who is signed in keeps the menu."""
+    frame = "console/refusal.html" if request.user.is_authenticated else ""
+    return render(request, f"{status}.html", {"frame": frame, **words}, status=status)
 
 
 def page(view: View) -> View:
@@ -48,3 +55,9 @@ def page(view: View) -> View:
 def action(view: View) -> View:
     """GET says what would happen, and POST does it."""
     return guarded(login_required(require_http_methods(["GET", "HEAD", "POST"])(view)))
+
+
+def way_back(request: HttpRequest, otherwise: str) -> str:
+    """The page that a remedy's link came from."""
+    address = request.GET.get("next", "")
+    return address if address.startswith("/") and url_has_allowed_host_and_scheme(address, None) else otherwise

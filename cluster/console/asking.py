@@ -8,7 +8,10 @@ from typing import Any
 from django import forms
 from django.core.exceptions import PermissionDenied
 
+from allocation.amounts import CPUS, GPUS, MEM
 from allocation.errors import BadInput, Problem
+
+AMOUNTS = (CPUS, MEM, GPUS)  # the resources that have a field of their own
 
 
 def line(label: str, hint: str = "", *, required: bool = False, **attributes: str) -> forms.CharField:
@@ -24,6 +27,12 @@ def lines(label: str, hint: str = "", *, required: bool = False, rows: int = 3, 
 
 def tick(label: str, hint: str = "", **options: Any) -> forms.BooleanField:
     return forms.BooleanField(label=label, help_text=hint, required=False, **options)
+
+
+def amount_field(problem: Problem) -> str:
+    """Which of `AMOUNTS` to mark for a fault in a document's resources."""
+    named = re.search(rf"\b({'|'.join(AMOUNTS)})\b", str(problem))
+    return named[1] if named else CPUS
 
 
 class ConsoleForm(forms.Form):

@@ -171,7 +171,9 @@ def _longest_waits(ids: list[int], now: datetime) -> Iterator[Finding]:
 
 
 def _windows(now: datetime) -> Iterator[Finding]:
-    near = [window for window in schedule.windows(now) if window.start and window.start < now + WINDOW_NOTICE]
+    # Of rolling maintenance, the step that is open or next speaks for the rest.
+    next_steps = (entry.steps[0] if entry.steps else entry for entry in schedule.folded(schedule.windows(now), now))
+    near = [window for window in next_steps if window.start and window.start < now + WINDOW_NOTICE]
     shown = sorted(near, key=lambda window: window.is_open(now))[:MOST_OF_A_KIND]
     tasks = Task.objects.filter(state=State.RUNNING, agent__windows__in=[window.id for window in shown]).order_by()
     running = dict(tasks.values_list("agent__windows").annotate(Count("id")))
@@ -181,6 +183,7 @@ def _windows(now: datetime) -> Iterator[Finding]:
             f"{counted(count, 'task')} {'runs' if count == 1 else 'run'} there now." if count else "Nothing runs there."
         )
         detail = f"{window.detail.rstrip('.')}. {work}" if window.detail else work
+        detail += " It is a step of rolling maintenance." if window.series else ""
         yield Finding("info", "calendar", _window_headline(window, now), detail, window.url)
 
 

@@ -1,15 +1,17 @@
 """The forms that set time aside. Each gives the document that its service takes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django.http import HttpRequest
 
+from allocation.amounts import exact_text, parse_amount
 from allocation.constraints import parse_constraint
 from allocation.durations import parse_duration
-from allocation.errors import read_field
-from cluster.console.asking import line, lines
+from allocation.errors import Problem, read_field
+from cluster.console.asking import AMOUNTS, amount_field, line, lines
 from cluster.console.zones import ZonedForm
 from cluster.fleet.picking import patterns_in, pick_agents
 from cluster.moments import iso
@@ -77,18 +79,32 @@ class RollingForm(_AgentsForm):
 class ReservationForm(SpanForm):
     page_template = "console/calendar/reservation_form.html"
 
-    role = line("For the role", required=True, placeholder="ml/vision")
-    resources = line("Resources of one slot", required=True, placeholder="gpus:8; cpus:32; mem:256GiB")
+    role = line("For the role", required=True, placeholder="research/vision")
+    cpus = line("CPUs", inputmode="decimal")
+    mem = line("Memory", placeholder="Such as 256GiB")
+    gpus = line("GPUs", inputmode="decimal")
+    resources = line("Other resources", placeholder="disk:1TiB; licences:2")
     count = line("Slots", "Each is on one agent.", placeholder="1", inputmode="numeric")
     agent = line("On the agent", "Blank: wherever they fit.")
     end = line("Until", "A time, or a length such as 4h. Blank: no end.", placeholder="4h")
 
     def document(self) -> dict[str, object]:
         """Of a stored one, only what was changed, since the form does not show all that Mesos's may have."""
-        names = [
-            name for name in ("role", "resources", "count", "agent") if name in self.changed_data or not self.edits
-        ]
-        return {name: self.cleaned_data[name] or None for name in names} | self.span()
+        typed, changed = self.cleaned_data, set(self.changed_data if self.edits else self.fields)
+        written = {name: typed[name] or None for name in changed & {"role", "count", "agent"}}
+        if changed & {*AMOUNTS, "resources"}:
+            written["resources"] = ";".join([*self._amounts(), typed["resources"]])
+        return written | self.span()
+
+    def _amounts(self) -> Iterator[str]:
+        for name in AMOUNTS:
+            if text := self.cleaned_data[name]:
+                yield f"{name}:{exact_text(name, read_field(name, partial(parse_amount, name), text))}"
+
+    def field_for(self, problem: Problem) -> str | None:
+        if problem.field.startswith("resources") and not self.cleaned_data.get("resources"):
+            return amount_field(problem)
+        return super().field_for(problem)
 
     @property
     def edits(self) -> bool:

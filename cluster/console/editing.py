@@ -6,11 +6,10 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.utils.http import url_has_allowed_host_and_scheme
 
 from cluster.backoffice.editing import Editing
 from cluster.backoffice.forms import ServiceForm
-from cluster.console.access import SignedInRequest
+from cluster.console.access import SignedInRequest, way_back
 from cluster.tenancy.models import Level
 from cluster.tenancy.permissions import require
 
@@ -27,12 +26,6 @@ def edit(request: SignedInRequest, kind: type[ServiceForm[Any]], row: object, de
         widget = forms.CheckboxInput if isinstance(field, forms.BooleanField) else forms.TextInput
         field.widget = widget({name: value for name, value in field.widget.attrs.items() if name != "class"})
     return editing
-
-
-def way_back(request: SignedInRequest, otherwise: str) -> str:
-    """The page that a remedy's link came from."""
-    address = request.GET.get("next", "")
-    return address if address.startswith("/") and url_has_allowed_host_and_scheme(address, None) else otherwise
 
 
 def saved(request: SignedInRequest, what: str, otherwise: str) -> HttpResponse:

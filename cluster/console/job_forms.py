@@ -1,21 +1,19 @@
 """The two ways to write a job in the console: a form for one group of tasks, and YAML for anything."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import yaml
 from django import forms
 
-from allocation.amounts import CPUS, GPUS, MEM
+from allocation.amounts import CPUS
 from allocation.documents.jobs import GroupDocument, JobDocument
 from allocation.errors import BadInput, Problem, quoted
 from cluster.cli.yaml_reader import from_yaml
-from cluster.console.asking import ConsoleForm, line, lines, tick
+from cluster.console.asking import AMOUNTS, ConsoleForm, amount_field, line, lines, tick
 from cluster.workloads.models import Restart
 
-AMOUNTS = (CPUS, MEM, GPUS)
 # Anybody can send a link, so one may not change what is run.
 NOT_BY_LINK = ("command", "env")
 EXAMPLE = """name: finetune
@@ -70,10 +68,7 @@ class JobForm(Submission):
         return [{name: value for name, value in written.items() if value} | unusual]
 
     def field_for(self, problem: Problem) -> str | None:
-        if problem.field.startswith("resources"):
-            named = re.search(rf"\b({'|'.join(AMOUNTS)})\b", str(problem))
-            return named[1] if named else CPUS
-        return super().field_for(problem)
+        return amount_field(problem) if problem.field.startswith("resources") else super().field_for(problem)
 
 
 class YamlForm(Submission):

@@ -20,6 +20,9 @@ class Box(NamedTuple):
     placeholder: str = ""
 
 
+ROLE_BOX = Box("Role", "With those below it")
+
+
 @dataclass(frozen=True)
 class FilterField:
     name: str
@@ -34,7 +37,21 @@ class StateTab(NamedTuple):
     chosen: bool
 
 
-class Listing:
+class Filters:
+    """The form above a list. What it has no box for is `carried` along, unless it is at fault."""
+
+    def __init__(
+        self, query: QueryDict, boxes: Mapping[str, Box], carried: Sequence[str], errors: Mapping[str, list[str]]
+    ) -> None:
+        self.valid = not errors
+        self.fields = [FilterField(name, box, query.get(name, ""), errors.get(name, [])) for name, box in boxes.items()]
+        self.problems = [f"{name}: {problem}" for name in errors if name not in boxes for problem in errors[name]]
+        self.carried = {
+            name: ",".join(query.getlist(name)) for name in carried if any(query.getlist(name)) and name not in errors
+        }
+
+
+class Listing(Filters):
     """A filter that cannot be read is marked, and matches nothing."""
 
     def __init__(
@@ -42,25 +59,15 @@ class Listing:
     ) -> None:
         self._query, self._filter_set, self._all_rows = query, filter_set, rows
         filters = filter_set(query, rows)
-        errors = {name: list(map(str, problems)) for name, problems in filters.errors.items()}
-        self.valid = not errors
-        self.rows: QuerySet[Any] = filters.qs if self.valid else rows.none()
         used = [name for name in filters.filters if any(query.getlist(name))]
         self.is_filtered = any(name != ORDERING for name in used)
         # A filter that only a link can set still gets a box, so that it can be seen and cleared.
         linked = {
             name: Box(name.replace("_", " ").capitalize()) for name in used if name not in (*boxes, STATE, ORDERING)
         }
-        self.fields = [
-            FilterField(name, box, query.get(name, ""), errors.pop(name, []))
-            for name, box in {**boxes, **linked}.items()
-        ]
-        self.problems = [f"{name}: {problem}" for name, problems in errors.items() for problem in problems]
-        self.carried = {
-            name: ",".join(query.getlist(name))
-            for name in (STATE, ORDERING)
-            if any(query.getlist(name)) and name not in errors
-        }
+        errors = {name: list(map(str, problems)) for name, problems in filters.errors.items()}
+        super().__init__(query, {**boxes, **linked}, (STATE, ORDERING), errors)
+        self.rows: QuerySet[Any] = filters.qs if self.valid else rows.none()
 
     def refuse(self, parameter: str, problem: str) -> None:
         """For a parameter that the view reads itself."""

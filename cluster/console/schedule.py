@@ -1,7 +1,7 @@
 """Maintenance windows, reservations and holds, as entries of one calendar."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
@@ -37,7 +37,7 @@ class Entry:
 
     @property
     def place(self) -> str:
-        return some_of(self.agents, 2 if len(self.agents) == 2 else 1)
+        return place_of(self.agents)
 
     @property
     def endless(self) -> str:
@@ -50,6 +50,10 @@ class Entry:
 
     def is_open(self, now: datetime) -> bool:
         return (self.start is None or self.start <= now) and (self.end is None or now < self.end)
+
+
+def place_of(agents: Sequence[object]) -> str:
+    return some_of(agents, 2 if len(agents) == 2 else 1)
 
 
 def entries(since: datetime, *, agent: Agent | None = None, role: str | None = None) -> list[Entry]:

@@ -12,7 +12,7 @@ from django.urls import reverse
 
 from allocation.errors import BadInput
 from cluster.configuration.review import Review
-from cluster.console.access import SignedInRequest
+from cluster.console.access import SignedInRequest, way_back
 from cluster.console.calendar_forms import SpanForm
 from cluster.fleet.models import MaintenanceWindow, Reservation
 from cluster.fleet.services import BookingRefused
@@ -39,7 +39,7 @@ def ask(
                 messages.success(request, words["done"])
                 return redirect(_page_of(review.result))
     back = _page_of(span) if span else reverse("console:calendar")
-    context = {"form": form, "review": review, "back": back, "stored": span, **words}
+    context = {"form": form, "review": review, "back": back, **_crumb(span), **words}
     return render(request, form.page_template, context, status=form.status)
 
 
@@ -47,12 +47,16 @@ def confirm(
     request: SignedInRequest, span: Span, act: Callable[[], object], words: dict[str, str], *, deletes: bool = False
 ) -> HttpResponse:
     """A page with nothing to type: it previews at once."""
-    review, back = Review(request.POST, span), _page_of(span)
+    review, back = Review(request.POST, span), way_back(request, _page_of(span))
     if review.run(act):
         messages.success(request, words["done"])
-        return redirect("console:calendar" if deletes else back)
-    context = {"review": review, "back": back, "danger": deletes, **words}
+        return redirect(way_back(request, reverse("console:calendar")) if deletes else back)
+    context = {"review": review, "back": back, "danger": deletes, **_crumb(span), **words}
     return render(request, "console/calendar/form_page.html", context)
+
+
+def _crumb(span: Span | None) -> dict[str, object]:
+    return {"stored": span, "stored_url": _page_of(span)} if span else {}
 
 
 def _page_of(span: Span) -> str:

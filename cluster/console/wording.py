@@ -2,7 +2,7 @@
 
 import re
 
-from allocation.amounts import short_text
+from allocation.amounts import Amounts, describe, short_text
 
 _FRACTION_PAST_A_HUNDRED = re.compile(r"(?<=\d{3})\.\d+")
 
@@ -10,6 +10,10 @@ _FRACTION_PAST_A_HUNDRED = re.compile(r"(?<=\d{3})\.\d+")
 def brief_amount(resource: str, thousandths: int) -> str:
     """Past a hundred, a fraction is only noise. It is cut off, so that nearly all never reads as all."""
     return _FRACTION_PAST_A_HUNDRED.sub("", short_text(resource, thousandths))
+
+
+def brief_amounts(amounts: Amounts) -> str:
+    return _FRACTION_PAST_A_HUNDRED.sub("", describe(amounts))
 
 
 def percent(share: float) -> str:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
-from allocation.amounts import plain_map
+from allocation.amounts import SIZED, exact_text, plain
 from allocation.documents.jobs import GroupDocument
 from allocation.documents.scenarios import ScenarioJob
 from allocation.durations import format_duration
@@ -57,7 +57,9 @@ def _written(name: str, job: ScenarioJob) -> dict[str, object]:
     groups = [_written_group(group, runs_for) for group in job.all_groups]
     names = job.model_fields_set & {"role", "priority", "gang", "preemptible", "time_limit", "restart"}
     fields = {field: getattr(job, field) for field in sorted(names)}
-    return ({"groups": groups} if job.groups else groups[0]) | {"name": name} | fields
+    if job.time_limit is not None:
+        fields["time_limit"] = format_duration(job.time_limit)
+    return {"name": name} | fields | ({"groups": groups} if job.groups else groups[0] | {"name": name})
 
 
 def _written_group(group: GroupDocument, runs_for: str) -> dict[str, object]:
@@ -66,10 +68,14 @@ def _written_group(group: GroupDocument, runs_for: str) -> dict[str, object]:
         "count": group.count,
         "command": group.command or NO_COMMAND,
         "env": group.env | {RUNS_FOR: runs_for},
-        "resources": plain_map(group.resources),
+        "resources": {name: _written_amount(name, amount) for name, amount in group.resources.items()},
         "constraints": [constraint.text for constraint in group.constraints],
         "prefer": [constraint.text for constraint in group.prefer],
         "max_per": group.max_per,
         "same": group.same,
     }
     return {name: value for name, value in fields.items() if value}
+
+
+def _written_amount(name: str, thousandths: int) -> object:
+    return exact_text(name, thousandths) if name in SIZED else plain(thousandths)

@@ -65,6 +65,9 @@ document.addEventListener("formdata", ({ target, formData }) => {
   for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
 }, true);
 
+// A form that was refused opens at its first fault, however long it is.
+main.querySelector("form[method=post] [aria-invalid=true]")?.focus();
+
 localiseTimes(document);
 followLogs(main);
 followParts(main);

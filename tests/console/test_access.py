@@ -123,3 +123,8 @@ def test_only_the_demo_is_called_one(console):
     assert "This is a demo" not in words(console.get("/ui/"))
     Installation.objects.update(demo=True)
     assert "This is a demo" in words(console.get("/ui/"))
+
+
+def test_a_refusal_keeps_the_menu(signed_in, viewer):
+    for address, status in (("/ui/jobs/404/", 404), ("/ui/audit/", 403)):
+        assert 'aria-label="Console"' in markup(signed_in(viewer).get(address), status)

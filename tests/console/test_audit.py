@@ -5,7 +5,7 @@ from django.core.management import call_command
 from cluster.fleet.services import create_window
 from cluster.tenancy import audit
 from cluster.tenancy.models import AuditEntry
-from cluster.tenancy.services import update_role
+from cluster.tenancy.services import delete_role, update_role
 from tests.console.pages import markup, words
 
 
@@ -50,3 +50,15 @@ def test_a_huge_entry_does_not_make_a_huge_list(console):
     listed = console.get("/ui/audit/")
     assert "1–50 of 60" in words(listed)  # noqa: RUF001
     assert len(listed.content) < 100_000
+
+
+def test_an_entry_leads_to_its_subject_unless_that_has_gone(console, lab):
+    lab.agent()
+    window, job = create_window({"agents": ["node-1"]}, by=lab.admin), lab.job(role=lab.role("eng/ml").name)
+    delete_role(lab.role("old"), by=lab.admin)
+    urls = {(row.entry.action, row.entry.subject): row.url for row in console.get("/ui/audit/").context["rows"]}
+    assert urls["role.create", "eng/ml"] == "/ui/roles/eng/ml/"
+    assert urls["agent.register", "node-1"] == "/ui/agents/node-1/"
+    assert urls["job.submit", str(job)] == f"/ui/jobs/{job.pk}/"
+    assert urls["maintenance.create", str(window)] == f"/ui/calendar/windows/{window.pk}/"
+    assert urls["role.delete", "old"] is None

@@ -12,6 +12,7 @@ from cluster.fleet.services import create_reservation, create_window, drain, upd
 from cluster.fleet.services.rolling import create_rolling
 from cluster.moments import iso
 from cluster.tenancy.models import AuditEntry
+from cluster.workloads.models import Task
 from tests.console.pages import chart, markup, words
 
 NEW = "/ui/calendar/windows/new/"
@@ -108,7 +109,7 @@ def test_a_coming_window_says_which_tasks_end_in_time(browser_in_paris, lab):
     lab.cycle()
     _, url = save(browser_in_paris, NEW, agents="gpu-1", start="+3h", end="1h")
     watching = words(browser_in_paris.get(url))
-    assert "short default 1 End by their time limit" in watching
+    assert "short default 1 Done by their time limit" in watching
     assert "long default 1 Evicted 20" in watching
     assert save(browser_in_paris, f"{url}cancel/")[1] == "/ui/calendar/"
     assert not MaintenanceWindow.objects.exists()
@@ -139,9 +140,7 @@ def test_rolling_maintenance_is_one_row_and_its_rest_can_be_cancelled(browser_in
 
 def test_a_booking_is_made_changed_ended_and_cancelled(browser_in_paris, lab):
     lab.role("eng")
-    _, url = save(
-        browser_in_paris, "/ui/calendar/reservations/new/", role="eng", resources="cpus:3", count="2", end="2h"
-    )
+    _, url = save(browser_in_paris, "/ui/calendar/reservations/new/", role="eng", cpus="3", count="2", end="2h")
     assert "gpu-1 1 gpu-2 1" in words(browser_in_paris.get(url))
     save(browser_in_paris, f"{url}edit/", count="1")
     assert Reservation.objects.values_list("count", "amounts").get() == (1, {"cpus": 3000})
@@ -149,6 +148,39 @@ def test_a_booking_is_made_changed_ended_and_cancelled(browser_in_paris, lab):
     assert Reservation.objects.get().end <= timezone.now()
     save(browser_in_paris, f"{url}cancel/")
     assert not Reservation.objects.exists()
+
+
+def test_a_reservations_amounts_have_fields_of_their_own(browser_in_paris, lab):
+    lab.agent("big", "cpus:8;mem:64GiB;licences:2")
+    new = "/ui/calendar/reservations/new/"
+    for typed, marked in (
+        ({}, "cpus"),
+        ({"mem": "lots"}, "mem"),
+        ({"gpus": "1.5"}, "gpus"),
+        ({"resources": "2"}, "resources"),
+    ):
+        assert list(browser_in_paris.post(new, {"role": "default", **typed}).context["form"].errors) == [marked]
+    _, url = save(browser_in_paris, new, role="default", cpus="2", mem="16 GiB", resources="licences:1")
+    save(browser_in_paris, f"{url}edit/", cpus="")
+    assert Reservation.objects.get().amounts == {"mem": 16_384_000, "licences": 1000}
+
+
+def test_long_rolling_maintenance_shows_its_end_and_is_one_thing_to_attend_to(browser_in_paris, lab):
+    for number in range(5):
+        lab.agent(f"more-{number}")
+    preview, url = save(browser_in_paris, "/ui/calendar/windows/rolling/", agents="*", start="+1h", each="1h")
+    assert "4 more, and then Add maintenance window on more-4" in preview
+    assert "1\N{EN DASH}6 of 8 steps" in words(browser_in_paris.get(url))
+    overview = words(browser_in_paris.get("/ui/"))
+    assert (overview.count("opens in"), "Maintenance on cpu-1 opens in" in overview) == (1, True)
+
+
+def test_a_task_that_only_moves_is_not_shown_as_a_gain(browser_in_paris, lab):
+    lab.job(name="mover", resources="cpus:4")
+    lab.cycle()
+    preview, _ = save(browser_in_paris, NEW, agents=Task.objects.get().agent.name)
+    assert "1 task would start over" in preview
+    assert "Starts over after its eviction 1 task of 1 job" in preview
 
 
 def test_a_refused_booking_offers_a_start_on_the_viewers_clock(browser_in_paris, lab):

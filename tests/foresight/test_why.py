@@ -90,6 +90,18 @@ def test_every_kind_of_link_opens_its_form(api, signed_in, admin):
     assert [browser.get(url).status_code for _, url in found] == [200] * 5
 
 
+def test_steps_that_one_form_makes_are_previewed_together(api, signed_in, admin):
+    add_agent("node-1", "cpus:4")
+    made(api, "roles", name="small", limit="cpus:1")
+    submit(api, count=4)
+    cycle(minutes=5)
+    job = submit(api, role="small", resources="cpus:4")
+    assert ["limit", "guarantee"] in [[step["kind"] for step in it["steps"]] for it in why(api, job)["remedies"]]
+    browser = signed_in(admin)
+    [url] = [url for text, url in links(browser, job) if text == "Preview this" and "guarantee" in url]
+    assert "<strong>1</strong> task would start" in browser.get(url).content.decode()
+
+
 def test_frameworks_hold_room_and_have_it_on_offer(api, admin):
     add_agent("node-1", "cpus:4;mem:4GiB")
     framework = SimulatedFramework(Trade("spark", "default", 2, "cpus:1;mem:1GiB", "true"), admin)

@@ -1,5 +1,7 @@
 """A preview, arranged for its panel."""
 
+from collections import Counter
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from django import template
@@ -8,6 +10,7 @@ from django.utils import timezone
 from allocation.foresight.previews import Effect, Shares
 from allocation.standing import RoleStanding
 from cluster.configuration.previews import Outlook
+from cluster.configuration.trail import Change
 from cluster.console.usage import Measure
 from cluster.moments import time_at
 from cluster.wording import rough
@@ -48,14 +51,23 @@ class Shift(NamedTuple):
     moved_width: float
 
 
+@register.filter
+def with_a_gap(changes: list[Change]) -> list[Change | None]:
+    """Of many, the first three and the last, which says when rolling maintenance ends."""
+    return [*changes[:3], None, changes[-1]] if len(changes) > 5 else [*changes]
+
+
 @register.inclusion_tag("console/preview/outlook.html")
 def outlook_parts(outlook: Outlook) -> dict[str, Any]:
     preview = outlook.preview
-    starts, evictions = Effects("start", "Starts", outlook.starts), Effects("eviction", "Evicted", outlook.evictions)
+    evictions = Effects("eviction", "Evicted", outlook.evictions)
+    fresh, again = _apart_from_restarts(outlook)
+    starts, restarts = Effects("start", "Starts", fresh), Effects("other", "Starts over after its eviction", again)
     later = Effects("eviction", "Evicted later", [effect for effect in preview.evictions if effect.later])
     lists = [
         evictions,
         starts,
+        restarts,
         later,
         Effects("start", "Starts later", [effect for effect in preview.starts if effect.later]),
         Effects("other", "Would have started, and now waits", list(preview.held_back)),
@@ -70,7 +82,8 @@ def outlook_parts(outlook: Outlook) -> dict[str, Any]:
     settles_in = preview.settled_at - timezone.now().timestamp()
     return {
         "is_complete": preview.is_complete,
-        "starts": starts,
+        "starting": starts.tasks + restarts.tasks,
+        "restarting": restarts.tasks,
         "evictions": evictions,
         "later": later,
         "settles_in": rough(round(settles_in)) if settles_in >= 1 else "",
@@ -78,6 +91,21 @@ def outlook_parts(outlook: Outlook) -> dict[str, Any]:
         "shares": list(zip(shown, zip(*columns, strict=True), strict=True)),
         "more_roles": len(shares) - len(shown),
     }
+
+
+def _apart_from_restarts(outlook: Outlook) -> tuple[list[Effect], list[Effect]]:
+    """A task that is evicted and starts elsewhere is no gain, and must not crowd out those that are."""
+    evicted: Counter[int | None] = Counter()
+    for effect in outlook.evictions:
+        evicted[effect.job] += effect.tasks
+    fresh, again = [], []
+    for effect in outlook.starts:
+        if tasks := min(effect.tasks, evicted[effect.job]):
+            evicted[effect.job] -= tasks
+            again.append(replace(effect, tasks=tasks))
+        if tasks < effect.tasks:
+            fresh.append(replace(effect, tasks=effect.tasks - tasks))
+    return fresh, again
 
 
 def _share(standing: RoleStanding, measure: Measure) -> float:

@@ -13,12 +13,13 @@ from allocation.durations import format_duration
 from cluster.console.devices import stranded_because
 from cluster.console.job_rows import JobRow
 from cluster.console.usage import resource_title
-from cluster.console.wording import brief_amount, percent, state_title
+from cluster.console.wording import brief_amount, brief_amounts, percent, state_title
 from cluster.moments import iso
 from cluster.wording import rough
 
 register = template.Library()
 
+register.filter(brief_amounts)
 register.filter(counted)
 register.filter(describe)
 register.filter(percent)

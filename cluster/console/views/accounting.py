@@ -18,13 +18,12 @@ from cluster.accounting.usage import Account, Line, Usage, account_of
 from cluster.console.access import SignedInRequest, page
 from cluster.console.charts.hours import TITLES, hours
 from cluster.console.charts.replies import compact
-from cluster.console.listing import ORDERING, PAGE_SIZE
+from cluster.console.listing import ORDERING, PAGE_SIZE, ROLE_BOX, Box, Filters
 from cluster.console.zones import viewers_zone
 from cluster.local_times import clock_text
 
 PERIODS = {"today": "Today", "7d": "7 days", "30d": "30 days", "this-month": "This month", "last-month": "Last month"}
 GROUPINGS = {"role": "Role", "owner": "Owner", "role,owner": "Role and owner"}
-FILTERS = {"since": "From", "until": "Until (not included)", "role": "Role, with those below", "owner": "Owner"}
 ORDERS: dict[str, Callable[[Line, str], Any]] = {
     "role": lambda line, _: (line.role, line.owner),
     "owner": lambda line, _: (line.owner, line.role),
@@ -41,13 +40,8 @@ ORDERS: dict[str, Callable[[Line, str], Any]] = {
 @page
 def accounting(request: SignedInRequest) -> HttpResponse:
     query, now = request.GET, timezone.now()
-    context: dict[str, object] = {
-        "periods": PERIODS,
-        "period": "" if query.get("since") else query.get("period", DEFAULT_PERIOD),
-        "groupings": GROUPINGS,
-        "titles": TITLES,
-        "carried": {name: query[name] for name in ("by", "resource", "tz", "depth") if query.get(name)},
-    }
+    period = "" if query.get("since") else query.get("period", DEFAULT_PERIOD)
+    context: dict[str, Any] = {"periods": PERIODS, "period": period, "groupings": GROUPINGS, "titles": TITLES}
     problems = {}
     try:
         question = replace(_question(request, now), step=None)
@@ -56,8 +50,14 @@ def accounting(request: SignedInRequest) -> HttpResponse:
         )
     except BadInput as error:
         problems = dict(error.problems)
-    context["filters"] = [(name, label, query.get(name, ""), problems.get(name)) for name, label in FILTERS.items()]
-    context["problems"] = {name: problem for name, problem in problems.items() if name not in FILTERS}
+    boxes = {
+        "since": Box("From", context.get("since", "")),
+        "until": Box("Until (not included)", context.get("until", "")),
+        "role": ROLE_BOX,
+        "owner": Box("Owner"),
+    }
+    carried = ("by", "resource", "tz", "depth", *(["period"] if period else []))
+    context["listing"] = Filters(query, boxes, carried, {name: [text] for name, text in problems.items()})
     return render(request, "console/accounting.html", context, status=400 if problems else 200)
 
 
@@ -106,7 +106,6 @@ def _shown(request: SignedInRequest, account: Account) -> dict[str, object]:
         "total": _figures(total, total, resource),
         "page": shown,
         "rows": [(line, _figures(line.usage, total, resource)) for line in shown],
-        "listing": True,  # so that the columns sort
     }
 
 

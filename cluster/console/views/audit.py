@@ -1,9 +1,11 @@
 """The audit trail."""
 
+import re
 from dataclasses import dataclass
 
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.utils.text import Truncator
 
 from cluster.backoffice.changes import Change, changes_in, differences
@@ -16,12 +18,34 @@ from cluster.tenancy.permissions import require
 
 BOXES = {
     "actor": Box("Who"),
-    "action": Box("Action", "role, or role.update"),
+    "action": Box("Action", "role.update"),
     "without": Box("Leave out", "job"),
     "search": Box("Subject", "Part of a name"),
-    "since": Box("Since", "2031-03-01, or -2h"),
+    "since": Box("Since", "A date, or -2h"),
     "until": Box("Until"),
 }
+KINDS = {
+    "": "All",
+    "role": "Roles",
+    "policy": "Policy",
+    "maintenance": "Maintenance",
+    "reservation": "Reservations",
+    "agent": "Agents",
+    "job": "Jobs",
+    "framework": "Frameworks",
+    "user": "Users",
+    "token": "Tokens",
+}
+# By the kind of action: the page of its subject, and where the subject says which one. Several subjects have no page.
+PAGES = {
+    "role": ("role", r"(.+)"),
+    "policy": ("policy", r"policy"),
+    "maintenance": ("window", r"maintenance window (\d+)"),
+    "reservation": ("reservation", r"reservation (\d+) for .+"),
+    "agent": ("agent", r"([^\s/]+)"),
+    "job": ("job", r"job (\d+)"),
+}
+GONE = ("delete", "remove")
 CHANGES_A_ROW, LONGEST_VALUE = 4, 80
 
 
@@ -30,6 +54,7 @@ class Row:
     entry: AuditEntry
     changes: list[Change]
     more: int
+    url: str | None
 
 
 @page
@@ -38,7 +63,8 @@ def audit(request: SignedInRequest) -> HttpResponse:
     listing = Listing(request.GET, LocalAuditFilter, AuditEntry.objects.all(), BOXES)
     entries = listing.page()
     context = {"listing": listing, "page": entries, "rows": [_row(entry) for entry in entries]}
-    return render(request, "console/people/audit.html", context | {"doors": Door.choices}, status=listing.status)
+    choices = {"doors": Door.choices, "kinds": KINDS, "kind": request.GET.get("action", "").partition(".")[0].lower()}
+    return render(request, "console/people/audit.html", context | choices, status=listing.status)
 
 
 @page
@@ -46,12 +72,21 @@ def audit_entry(request: SignedInRequest, id: int) -> HttpResponse:
     require(request.user, Level.OPERATOR, "read the audit trail")
     entry = by_id(AuditEntry.objects.all(), id)
     changed = {change.field for change in differences(entry.before, entry.after)}
-    changes = changes_in(entry)
-    return render(request, "console/people/audit_entry.html", {"entry": entry, "changes": changes, "changed": changed})
+    context = {"entry": entry, "changes": changes_in(entry), "changed": changed, "subject_url": _page_of(entry)}
+    return render(request, "console/people/audit_entry.html", context)
 
 
 def _row(entry: AuditEntry) -> Row:
     changes = differences(entry.before, entry.after)
     shown = changes[:CHANGES_A_ROW]
     brief = [Change(name, *(Truncator(text[:200]).chars(LONGEST_VALUE) for text in texts)) for name, *texts in shown]
-    return Row(entry, brief, len(changes) - len(brief))
+    return Row(entry, brief, len(changes) - len(brief), _page_of(entry))
+
+
+def _page_of(entry: AuditEntry) -> str | None:
+    kind, _, verb = entry.action.partition(".")
+    if kind not in PAGES or verb in GONE:
+        return None
+    name, pattern = PAGES[kind]
+    found = re.fullmatch(pattern, entry.subject)
+    return reverse(f"console:{name}", args=found.groups()) if found else None

@@ -8,7 +8,7 @@ from django.utils import timezone
 from cluster.console.access import SignedInRequest, page
 from cluster.console.job_rows import job_rows, listed_jobs
 from cluster.console.job_timeline import timeline
-from cluster.console.listing import Box, Listing
+from cluster.console.listing import ROLE_BOX, Box, Listing
 from cluster.console.rows import by_id
 from cluster.frameworks.models import ExecutorTask, FrameworkTask
 from cluster.tenancy.models import Level
@@ -18,7 +18,7 @@ from cluster.workloads.models import Attempt, Job, Outcome, State
 
 TASKS_A_PAGE = 20
 MOST_SETBACKS = 8
-BOXES = {"search": Box("Name", "Part of a name"), "within": Box("Role", "With those below it"), "owner": Box("Owner")}
+BOXES = {"search": Box("Name", "Part of a name"), "within": ROLE_BOX, "owner": Box("Owner")}
 
 
 @page

@@ -8,6 +8,7 @@ from django.utils import timezone
 from allocation.amounts import exact_text, in_reading_order
 from allocation.errors import BadInput
 from cluster.console.access import SignedInRequest, action, page
+from cluster.console.asking import AMOUNTS
 from cluster.console.calendar_forms import ReservationForm
 from cluster.console.listing import PAGE_SIZE
 from cluster.console.rows import by_id
@@ -47,8 +48,10 @@ def reserve(request: SignedInRequest) -> HttpResponse:
 @action
 def edit(request: SignedInRequest, id: int) -> HttpResponse:
     stored = _to_change(request, id)
-    amounts = (f"{name}:{exact_text(name, stored.amounts[name])}" for name in in_reading_order(stored.amounts))
-    shown = {"role": stored.role.name, "resources": "; ".join(amounts), "count": str(stored.count)}
+    amounts = {name: exact_text(name, stored.amounts[name]) for name in in_reading_order(stored.amounts)}
+    others = "; ".join(f"{name}:{text}" for name, text in amounts.items() if name not in AMOUNTS)
+    usual = {name: amounts.get(name, "") for name in AMOUNTS}
+    shown = {"role": stored.role.name, **usual, "resources": others, "count": str(stored.count)}
     form = ReservationForm(
         request, {**shown, "agent": str(stored.agent or ""), "start": stored.start, "end": stored.end}
     )
@@ -74,7 +77,11 @@ def end(request: SignedInRequest, id: int) -> HttpResponse:
 @action
 def cancel(request: SignedInRequest, id: int) -> HttpResponse:
     stored = _to_change(request, id)
-    words = {"heading": f"Cancel reservation {id}?", "verb": "Cancel the reservation", "done": "It is cancelled."}
+    words = {
+        "heading": f"Cancel reservation {id}?",
+        "verb": "Cancel the reservation",
+        "done": "The reservation is cancelled.",
+    }
     return confirm(request, stored, lambda: services.delete_reservation(stored, by=request.user), words, deletes=True)
 
 

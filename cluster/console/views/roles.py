@@ -33,7 +33,7 @@ from cluster.workloads.models import UNFINISHED
 MOST_JOBS = 10
 MOST_OWNERS = 10
 MOST_BELOW = 25
-BOXES = {"search": Box("Name", "Part of a name"), "within": Box("Subtree", "A role's whole name")}
+BOXES = {"search": Box("Name", "Part of a name"), "within": Box("Within the role", "Its whole name")}
 # These figures are the books', so the database cannot sort by them.
 SORT_KEYS: dict[str, Callable[[RoleUse], float]] = {
     "weight": lambda use: use.spec.weight,

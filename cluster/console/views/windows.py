@@ -12,6 +12,7 @@ from allocation.errors import BadInput
 from cluster.console.access import SignedInRequest, action, page
 from cluster.console.calendar_forms import RollingForm, WindowForm
 from cluster.console.rows import by_id
+from cluster.console.schedule import place_of
 from cluster.console.spans import ask, confirm, phase_of
 from cluster.fleet import services
 from cluster.fleet.draining import jobs_left, progress_of
@@ -20,7 +21,6 @@ from cluster.fleet.models import Agent, MaintenanceWindow
 from cluster.fleet.picking import patterns_in
 from cluster.fleet.services.rolling import cancel_rolling, create_rolling
 from cluster.fleet.states import with_state
-from cluster.lookups import some_of
 from cluster.moments import iso
 from cluster.tenancy.models import Level
 from cluster.tenancy.permissions import require
@@ -38,7 +38,7 @@ def window_detail(request: SignedInRequest, id: int) -> HttpResponse:
         "window": window,
         "phase": phase_of(window, now),
         "now": now,
-        "place": some_of(sorted(progress.tasks_by_agent) or machines_in(window), 2),
+        "place": place_of(sorted(progress.tasks_by_agent) or machines_in(window)),
         "progress": progress,
         "emptied": progress.empty / max(1, len(progress.tasks_by_agent)),
         "page": agents,
