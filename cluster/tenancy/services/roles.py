@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
 from allocation.amounts import plain_map
@@ -55,14 +56,21 @@ def update_role(role: Role, written: object, *, by: User) -> Role:
     require(by, Level.ADMIN, "change roles")
     with configuration_change():
         role = afresh(role)
-        stored = _spec(role)
-        before = _fields(role, stored)
-        document = amended(RoleDocument, before, written)
-        if document.name != role.name:
-            raise BadInput("a role cannot be renamed; make the new one and delete this one", field="name")
-        _store(role, document, stored)
-        audit.record_change(by, "role.update", role, before, _fields(role, document.spec()))
+        prefetch_related_objects([role], "quotas")
+        replace_role(role, amended(RoleDocument, role_fields(role), written), by=by)
     return role
+
+
+def replace_role(role: Role, document: RoleDocument, *, by: User) -> None:
+    """Inside the `configuration_change` in which the role was read, with its `quotas` prefetched."""
+    require(by, Level.ADMIN, "change roles")
+    if document.name != role.name:
+        raise BadInput("a role cannot be renamed; make the new one and delete this one", field="name")
+    stored = _spec(role)
+    before = _fields(role, stored)
+    _store(role, document, stored)
+    role.refresh_from_db(fields=["quotas"])  # only forgets what was prefetched
+    audit.record_change(by, "role.update", role, before, _fields(role, document.spec()))
 
 
 def delete_role(role: Role, *, by: User) -> None:
