@@ -4,6 +4,7 @@ Every call that tells them something is idempotent. They are not thread-safe, ev
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from allocation.books import memory
@@ -43,6 +44,21 @@ class Books(Ledger):
             self.queue.withdraw(self.jobs.values())
             self.queue.scarce = self.policy.scarce
         self._fleet_changed()
+
+    def configure_quotas(self, configuration: Configuration) -> bool:
+        """Leaves the agents ranked as they are. False, with nothing done, unless only quotas and weights differ."""
+        before = self.configuration
+        same_roles = [role.name for role in configuration.roles] == [role.name for role in before.roles]
+        if self._stale or not same_roles or replace(configuration, roles=before.roles) != before:
+            return False
+        fleet, self.configuration = self.fleet, configuration
+        self.roles.configure(configuration.roles)
+        fleet.reserve(self.roles, self.layout, configuration, fleet.made_at)
+        self.room_made.clear()
+        for role in self.roles:
+            for ask in role.asks:
+                ask.notes.clear()
+        return True
 
     def put_agent(self, spec: AgentSpec) -> None:
         old = self.agents.get(spec.name)
@@ -103,7 +119,7 @@ class Books(Ledger):
             self.release_hold(job.hold)
         self.queue.remove(job)
         for group in job.groups:
-            self._count_tasks(group, -len(group.waiting) - len(group.runs))
+            self.count_tasks(group, -len(group.waiting) - len(group.runs))
             for run in list(group.runs.values()):
                 self.unbook(run)
             group.shape.groups -= 1
@@ -136,7 +152,7 @@ class Books(Ledger):
                 self.unbook(run)
             waiting.append(number)
         tasks.waiting.add(waiting)
-        self._count_tasks(tasks, len(tasks.waiting) + len(tasks.runs) - before)
+        self.count_tasks(tasks, len(tasks.waiting) + len(tasks.runs) - before)
         self.queue.changed[tasks.job] = None
         if tasks.job.bundle:
             self.market.unstarted[tasks.job] = None
@@ -163,7 +179,7 @@ class Books(Ledger):
                 self.touch(agent)
             return
         if not self._forget_task(group, key.number):
-            self._count_tasks(group, 1)
+            self.count_tasks(group, 1)
         self._book_reported(run)
         self.market.circling.pop(agent_name, None)
         group.job.last_start = max(group.job.last_start, started_at)
@@ -171,8 +187,13 @@ class Books(Ledger):
     def task_done(self, key: TaskKey) -> None:
         group = self.group_at(key.job, key.group)
         if group and self._forget_task(group, key.number):
-            self._count_tasks(group, -1)
+            self.count_tasks(group, -1)
             self.room_made.clear()
+
+    def count_tasks(self, group: Group, more: int) -> None:
+        """For whoever adds tasks to a group, or takes them out."""
+        group.shape.tasks += more
+        self.gpu_drift += abs(more) * group.shape.gpus
 
     def memory(self) -> dict[str, Any]:
         """What the books know that they were not told, as JSON: turns, usage history, holds and evictions."""
@@ -202,10 +223,6 @@ class Books(Ledger):
         shape = self.shapes.get(key) or self.shapes.setdefault(key, Shape(spec, self.layout))
         shape.groups += 1
         return shape
-
-    def _count_tasks(self, group: Group, more: int) -> None:
-        group.shape.tasks += more
-        self.gpu_drift += abs(more) * group.shape.gpus
 
     def _forget_task(self, group: Group, number: int) -> bool:
         """Whether the books knew of it."""

@@ -51,7 +51,7 @@ class Fleet:
         self.by_capacity = {capacity: _set_with(members) for capacity, members in alike.items()}
         self.inactive: AgentSet = sum(1 << agent.order for agent in self.agents if not agent.spec.active)
         self.revocable: Vector = sum(agent.revocable for agent in self.agents if agent.revocable)
-        self._reserve(roles, layout, configuration, now)
+        self.reserve(roles, layout, configuration, now)
         self.with_reservations = [agent for agent in self.agents if agent.reservations]
         self.windows = Windows(self.agents, configuration.windows, now)
         self.unused_log = Log()
@@ -62,7 +62,8 @@ class Fleet:
         self._hosts: dict[Shape, Hosts] = {}
         self._notes: dict[Shape | None, dict[object, Any]] = {}
 
-    def _reserve(self, roles: RoleTree, layout: Layout, configuration: Configuration, now: float) -> None:
+    def reserve(self, roles: RoleTree, layout: Layout, configuration: Configuration, now: float) -> None:
+        """Works out what agents and roles have reserved, and what is promised to each role."""
         by_agent: dict[str, list[Reservation]] = {}
         for spec in configuration.reservations:
             if spec.end > now:

@@ -48,7 +48,7 @@ class Ledger:
         if run.state is KEPT:
             self.claims[run] = None
         elif group.job.time_limit != NEVER:
-            self._note_deadline(run)
+            self.note_deadline(run)
 
     def unbook(self, run: Run) -> None:
         group, agent = run.group, run.agent
@@ -150,7 +150,7 @@ class Ledger:
         else:
             self.vacating.pop(run.agent, None)
 
-    def _note_deadline(self, run: Run) -> None:
+    def note_deadline(self, run: Run) -> None:
         heappush(self.deadlines, (run.deadline, run.key))
         if len(self.deadlines) > self._most_deadlines:
             self.deadlines = [

@@ -110,15 +110,19 @@ class Clearing:
         return None
 
     def _by_share(self, runs: list[Run], within_role: Callable[[list[Run]], Key]) -> Iterator[Run]:
-        """Shares fall as tasks go, so the role is chosen afresh each time."""
+        """Shares fall as tasks go, so the role is chosen afresh each time. Only those of its own branch can have fallen."""
         queues: dict[Role, list[Run]] = {}
         for run in sorted(runs, key=lambda run: within_role(run.with_its_gang()), reverse=True):
             queues.setdefault(run.group.job.role, []).append(run)
+        keys: dict[Role, Key] = {}
+        changed = list(queues)
         while len(queues) > 1:
-            role = min(queues, key=lambda role: self._order.of_role(role, self._kind))
+            keys.update((role, self._order.of_role(role, self._kind)) for role in changed)
+            role = min(queues, key=keys.__getitem__)
             yield queues[role].pop()
             if not queues[role]:
                 del queues[role]
+            changed = [other for other in queues if other.lineage[0] is role.lineage[0]]
         for queue in queues.values():
             yield from reversed(queue)
 

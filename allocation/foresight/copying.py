@@ -1,7 +1,6 @@
 """Books to try things on. Once made, they are put back or brought up to date at the cost of what has changed."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from typing import TypeVar
 
 from allocation.books import Books
@@ -65,21 +64,13 @@ class Copy(Books):
         self._fleet = fleet
 
     def configure(self, configuration: Configuration) -> None:
-        """Other quotas and weights leave the agents ranked as they are, which saves most of a trial's time."""
-        before = self.configuration
-        if configuration is before or configuration == before:
-            return
-        same_roles = [role.name for role in configuration.roles] == [role.name for role in before.roles]
-        if self._stale or not same_roles or replace(configuration, roles=before.roles) != before:
+        """Ranking the agents afresh would take most of a trial's time."""
+        is_same = configuration is self.configuration or configuration == self.configuration
+        if not (is_same or self.configure_quotas(configuration)):
             super().configure(configuration)
-            return
-        self.configuration = configuration
-        self.roles.configure(configuration.roles)
-        self._fleet._reserve(self.roles, self.layout, configuration, self._fleet.made_at)
-        self.room_made.clear()
-        for role in self.roles:
-            for ask in role.asks:
-                ask.notes.clear()
+
+    def note_deadline(self, run: Run) -> None:
+        pass
 
     def follow(self, likeness: Likeness) -> bool:
         """Makes it a copy of that one. False if a new copy should be made instead."""
@@ -88,7 +79,9 @@ class Copy(Books):
         self.edited |= jobs
         if not self.is_sound or len(self.moved) + len(self.edited) > MOST_FOLLOWED:
             return False
-        self.likeness, self._accounts = likeness, {}
+        if likeness.memory["accounts"] != self.likeness.memory["accounts"]:
+            self._accounts = {}
+        self.likeness = likeness
         self._take_out_what_differs()
         for name in self.agents.keys() - likeness.agents.keys():
             self.remove_agent(name)
@@ -124,9 +117,6 @@ class Copy(Books):
             self.is_sound = False
             self.pause()
             self.is_sound = True
-
-    def _note_deadline(self, run: Run) -> None:
-        pass
 
     def _take_out_what_differs(self) -> None:
         for claim in list(self.claims):
@@ -210,5 +200,5 @@ class Copy(Books):
             account.used += need * len(runs)
         if not job.preemptible:
             self.charge_firm(job.role, need * len(runs))
-        self._count_tasks(group, len(runs))
+        self.count_tasks(group, len(runs))
         self.queue.changed[job] = None
