@@ -8,22 +8,23 @@ from allocation.foresight.effects import Effects, Outcome, effect_on, evictions_
 from allocation.foresight.trial import Stopped, Trial
 from allocation.names import is_within
 from allocation.plan import Stop
-from allocation.specs import Configuration, ReservationSpec, StopCause, TaskKey
+from allocation.specs import Configuration, ReservationSpec, StopCause
 
 
-def at_windows(trial: Trial) -> Effects:
-    """Rule 18 needs no playing: whatever would run into a window goes, and its gang with it."""
-    books, stops = trial.books, dict[TaskKey, Stopped]()
+def at_windows(trial: Trial) -> dict[float, Effects]:
+    """By when they open. Rule 18 needs no playing: whatever would run into a window goes, and its gang with it."""
+    books, gone, effects = trial.books, set(trial.stops), dict[float, Effects]()
     windows = books.fleet.windows
     for opens in windows.times:
-        at = max(opens - books.policy.grace, trial.now)
+        at, stops = max(opens - books.policy.grace, trial.now), []
         for agent in windows.agents_at[opens]:
             for run in agent.runs:
-                if run.state is RUNNING and run.deadline > opens and run.key not in stops:
-                    for key in (member.key for member in run.with_its_gang()):
-                        if key not in trial.stops:
-                            stops[key] = Stopped(Stop(key, StopCause.MAINTENANCE, opens), at)
-    return {job: replace(effect, later=True) for job, effect in evictions_in(trial, stops.values()).items()}
+                if run.state is RUNNING and run.deadline > opens and run.key not in gone:
+                    keys = [key for member in run.with_its_gang() if (key := member.key) not in gone]
+                    stops += [Stopped(Stop(key, StopCause.MAINTENANCE, opens), at) for key in keys]
+                    gone.update(keys)
+        effects[opens] = {job: replace(effect, later=True) for job, effect in evictions_in(trial, stops).items()}
+    return effects
 
 
 def bookings_awaited(trial: Trial, before: Configuration) -> list[ReservationSpec]:

@@ -1,6 +1,6 @@
 """What a change would do: the difference between the books settled with it, and settled without it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class Preview:
 
 class _World(NamedTuple):
     near: Outcome
-    at_windows: Effects
+    at_windows: dict[float, Effects]
     standings: dict[str, RoleStanding]
     is_settled: bool
 
@@ -63,16 +63,20 @@ def preview(books: Copy, now: float, configuration: Configuration, jobs: Sequenc
         booked = Outcome(*map(beyond, booked, play_to_bookings(trial, awaited)))
 
     def listed(*parts: Effects) -> tuple[Effect, ...]:
-        effects = _summed(parts)
-        for position, job in enumerate(new_ids):
-            if job in effects:
-                effects[job] = replace(effects[job], job=None, new=position)
-        return in_order(effects)
+        """A job may be there twice, since what happens to it later must not pass for what happens now."""
+        found: list[Effect] = []
+        for later in (False, True):
+            effects = _summed([{job: it for job, it in part.items() if it.later == later} for part in parts])
+            for position, job in enumerate(new_ids):
+                if job in effects:
+                    effects[job] = replace(effects[job], job=None, new=position)
+            found += in_order(effects)
+        return tuple(found)
 
-    evicted, evicted_anyway = (_summed([world.near.evictions, world.at_windows]) for world in (changed, anyway))
+    evicted, evicted_anyway = (_summed([it.near.evictions, *it.at_windows.values()]) for it in (changed, anyway))
     return Preview(
         starts=listed(beyond(changed.near.starts, anyway.near.starts), booked.starts),
-        evictions=listed(_evictions(changed, anyway), booked.evictions),
+        evictions=listed(*_evictions(changed, anyway), booked.evictions),
         held_back=listed(beyond(anyway.near.starts, changed.near.starts)),
         spared=listed(beyond(evicted_anyway, evicted)),
         shares=tuple(
@@ -95,16 +99,15 @@ def _settled(trial: Trial, until: float | None) -> _World:
     return _World(outcome_of(trial), at_windows(trial), role_standings(trial.books), is_settled)
 
 
-def _evictions(changed: _World, anyway: _World) -> Effects:
-    """A task that next week's window would evict anyway is still news if it goes today."""
-    near = beyond(changed.near.evictions, anyway.near.evictions)
-    sooner = {job: effect for job, effect in anyway.at_windows.items() if not _is_sooner(changed, job, effect)}
-    gone_anyway = _summed([beyond(anyway.near.evictions, changed.near.evictions), sooner])
-    return _summed([near, beyond(changed.at_windows, gone_anyway)])
-
-
-def _is_sooner(changed: _World, job: int, than: Effect) -> bool:
-    return job in changed.at_windows and changed.at_windows[job].at < than.at
+def _evictions(changed: _World, anyway: _World) -> Iterator[Effects]:
+    """Now, and at each window. A task that next week's window would evict anyway is still news if it goes sooner."""
+    yield beyond(changed.near.evictions, anyway.near.evictions)
+    gone_anyway = beyond(anyway.near.evictions, changed.near.evictions)
+    for opens in sorted({*changed.at_windows, *anyway.at_windows}):
+        going = changed.at_windows.get(opens, {})
+        gone_anyway = _summed([gone_anyway, anyway.at_windows.get(opens, {})])
+        yield beyond(going, gone_anyway)
+        gone_anyway = beyond(gone_anyway, going)
 
 
 def _summed(parts: Sequence[Effects]) -> dict[int, Effect]:

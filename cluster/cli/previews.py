@@ -20,7 +20,8 @@ def print_preview(preview: Reply) -> None:
     for kind, heading in _HEADINGS.items():
         if effects := [effect for effect in preview["effects"] if effect["kind"] == kind]:
             tasks = counted(sum(effect["tasks"] for effect in effects), "task")
-            say(f"{heading}: {'' if preview['complete'] else 'at least '}{tasks} of {counted(len(effects), 'job')}")
+            jobs = counted(len({effect["job"] for effect in effects}), "job")
+            say(f"{heading}: {'' if preview['complete'] else 'at least '}{tasks} of {jobs}")
             for effect in effects[:MOST_ROWS]:
                 when = f"at {time_text(effect['at'])}" if effect["later"] else ""
                 details = ", ".join(filter(None, [counted(effect["tasks"], "task"), effect["why"], when]))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from django.utils import timezone
+
 from allocation.documents.configuration import ProposalDocument
 from allocation.documents.misspellings import policy_warnings
 from allocation.foresight.previews import Effect, Preview, Shares
@@ -28,6 +30,7 @@ class Outlook:
     changes: list[Change]
     warnings: list[str]
     preview: Preview
+    imminent_until: float  # a window or reservation that begins by then is as good as begun
 
     @property
     def starts(self) -> list[Effect]:
@@ -47,7 +50,8 @@ class Outlook:
 
 def outlook_of(done: Done[Any], jobs: Sequence[JobSpec] = ()) -> Outlook:
     """Call it outside any transaction."""
-    return Outlook(done.changes, warnings_after(done), _named(preview_change(done.configuration, jobs)))
+    imminent_until = timezone.now().timestamp() + done.configuration.policy.drain_lead
+    return Outlook(done.changes, warnings_after(done), _named(preview_change(done.configuration, jobs)), imminent_until)
 
 
 def _named(preview: Preview) -> Preview:

@@ -1,5 +1,7 @@
 """The replies of /api/preview/ and /api/configuration/."""
 
+from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal
 
@@ -45,7 +47,7 @@ class EffectReply(JobTasks):
     owner: str
     at: datetime
     later: bool
-    """It happens only when a window or a reservation begins, and is not in `starts` or `evictions`."""
+    """It happens only when a window or a reservation begins. It is in `starts` or `evictions` if within `drain_lead`."""
     cause: str
     why: str
 
@@ -116,10 +118,17 @@ def preview_reply(outlook: Outlook) -> PreviewReply:
     def tasks(effect: Effect) -> dict[str, int]:
         return {"job": effect.job or next_id + (effect.new or 0), "tasks": effect.tasks}
 
+    def by_job(effects: Iterable[Effect]) -> list[dict[str, int]]:
+        counts = Counter[int]()
+        for effect in effects:
+            if not effect.later or effect.at <= outlook.imminent_until:
+                counts[tasks(effect)["job"]] += effect.tasks
+        return [{"job": job, "tasks": count} for job, count in counts.items()]
+
     return PreviewReply.model_validate(
         {
-            "starts": [tasks(effect) for effect in outlook.starts],
-            "evictions": [tasks(effect) for effect in outlook.evictions],
+            "starts": by_job(preview.starts),
+            "evictions": by_job(preview.evictions),
             "effects": [
                 tasks(effect)
                 | {"kind": kind, "proposed": effect.new, "at": time_at(effect.at)}

@@ -47,6 +47,8 @@ def test_a_proposed_job_may_use_a_proposed_role(api, capped):
 def test_a_window_evicts_now_or_later(api, capped):
     both = {"agents": ["gpu-1", "gpu-2"]}
     assert preview(api, maintenance=[both])["evictions"] == [{"job": capped, "tasks": 2}]
+    soon = preview(api, maintenance=[both | {"start": later(minutes=10)}])
+    assert (soon["evictions"], soon["effects"][0]["later"]) == ([{"job": capped, "tasks": 2}], True)
     tomorrow = preview(api, maintenance=[both | {"start": later(days=1)}])
     assert tomorrow["evictions"] == []
     assert [(each["kind"], each["tasks"], each["later"]) for each in tomorrow["effects"]] == [("eviction", 2, True)]

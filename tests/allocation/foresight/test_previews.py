@@ -70,6 +70,20 @@ def test_a_later_window_names_what_would_still_be_running():
     assert shown(books, 100).evictions == ()
 
 
+def test_what_a_job_loses_later_is_not_added_to_what_it_loses_now():
+    books = books_at(100, job("a", count=5), agents=[agent("m", "cpus:2"), agent("n", "cpus:3")])
+    result = shown(books, 100, windows=(WindowSpec(("m",), 100), WindowSpec(("n",), 9000, 9900)))
+    assert rows(result.evictions) == [("a", 2, 100), ("a", 3, 8970, "later")]
+
+
+@pytest.mark.parametrize(("start", "evicted"), [(2000, ("a", 3, 1970, "later")), (9000, ("a", 3, 8970, "later"))])
+def test_a_new_window_is_not_blamed_for_one_that_was_there(start, evicted):
+    books = books_at(100, job("a", count=5), agents=[agent("m", "cpus:2"), agent("n", "cpus:3")])
+    known = WindowSpec(("m",), 5000, 6000)
+    books.configure(replace(books.configuration, windows=(known,)))
+    assert rows(shown(books, 100, windows=(known, WindowSpec(("n",), start, start + 900))).evictions) == [evicted]
+
+
 @pytest.mark.parametrize(("start", "evicted"), [(100, [("a", 1, 100)]), (500, [("a", 1, 470, "later")]), (5000, [])])
 def test_moving_a_window_forward_evicts_sooner(start, evicted):
     books = books_at(100, job("a"), maintenance=[window(4000, 9000)])
