@@ -13,7 +13,7 @@ from allocation.errors import BadInput, quoted
 from cluster.accounting.questions import PARAMETERS, read_question
 from cluster.accounting.reports import csv_response, figures_of, span_of
 from cluster.accounting.usage import RESOURCES, Account, Line, Usage, account_of
-from cluster.rest.queries import MOST_LIMIT, Paging, refuse_unknown
+from cluster.rest.queries import MOST_LIMIT, Paging, flag, refuse_unknown
 from cluster.rest.views import Reply, Route
 
 
@@ -59,12 +59,13 @@ class UsageRoute(Route):
     reply = UsageReply
 
     def check_query(self, request: Request) -> None:
-        refuse_unknown(request, [*PARAMETERS, "format", "limit", "offset"])
+        refuse_unknown(request, [*PARAMETERS, "format", "all", "limit", "offset"])
 
     @extend_schema(
         parameters=[
             *(OpenApiParameter(name, str, description=meaning) for name, meaning in PARAMETERS.items()),
             OpenApiParameter("format", str, enum=["json", "csv"], description="CSV has every line, with no pages."),
+            OpenApiParameter("all", bool, description="Every line. Pages are each added up at their own moment."),
             OpenApiParameter("limit", int, description=f"Lines a page, up to {MOST_LIMIT}."),
             OpenApiParameter("offset", int),
         ],
@@ -72,14 +73,16 @@ class UsageRoute(Route):
     )
     def get(self, request: Request) -> HttpResponse:
         """CPU-, GPU- and memory-hours in a period, with waits and the work lost to eviction."""
-        if (form := request.GET.get("format", "json").lower()) not in ("json", "csv"):
+        accepted = "csv" if request.headers.get("Accept", "").startswith("text/csv") else "json"
+        if (form := request.GET.get("format", accepted).lower()) not in ("json", "csv"):
             raise BadInput(f"must be json or csv, not {quoted(form)}", field="format")
         now = timezone.now()
         account = account_of(read_question(request.GET.dict(), now), now)
         if form == "csv":
             return csv_response(account)
         paging, period = Paging(), account.question.period
-        page = paging.paginate_queryset(account.lines, request) or []  # type: ignore[arg-type]
+        is_paged = not flag(request, "all")
+        page = paging.paginate_queryset(account.lines, request) if is_paged else account.lines  # type: ignore[arg-type]
         reply = UsageReply(
             since=period.since.astimezone(period.zone),
             until=period.until.astimezone(period.zone),
@@ -87,9 +90,9 @@ class UsageRoute(Route):
             by=account.question.by,
             total=Figures(**_figures(account.total)),
             count=len(account.lines),
-            next=paging.get_next_link(),
-            previous=paging.get_previous_link(),
-            results=[_line(account, line) for line in page],
+            next=paging.get_next_link() if is_paged else None,
+            previous=paging.get_previous_link() if is_paged else None,
+            results=[_line(account, line) for line in page or ()],
         )
         return Response(reply)
 

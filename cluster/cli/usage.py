@@ -6,7 +6,7 @@ from datetime import datetime
 import click
 from tzlocal import get_localzone_name
 
-from cluster.cli.client import PAGE, Client, Reply, fields_as_flags
+from cluster.cli.client import Client, Reply, fields_as_flags
 from cluster.cli.terminal import json_option, print_json, print_table, tell
 from cluster.wording import hours_text, rough
 
@@ -51,9 +51,7 @@ def usage(as_csv: bool, as_json: bool, **asked: str | None) -> None:
         if as_csv:
             click.echo(b"".join(client.stream("usage/", **query, format="csv")), nl=False)
             return
-        account = client.get("usage/", **query, limit=PAGE)
-        for offset in range(PAGE, account["count"], PAGE):
-            account["results"] += client.get("usage/", **query, limit=PAGE, offset=offset)["results"]
+        account = client.get("usage/", **query, all="true")
     if as_json:
         print_json({name: value for name, value in account.items() if name not in ("next", "previous")})
     else:

@@ -11,12 +11,14 @@ SOONEST = timedelta(seconds=2)
 LATEST = timedelta(minutes=1)
 
 KEPT_FOR = timedelta(days=730)
-THINNING = (  # past each age, one sample stays for each step; about 4,500 in all
+THINNING = (  # past each age, one sample stays for each step: enough for a chart that reaches back so far
     (timedelta(minutes=15), timedelta(seconds=30)),
-    (timedelta(hours=3), timedelta(minutes=2)),
-    (timedelta(days=1), timedelta(minutes=10)),
-    (timedelta(days=7), timedelta(hours=1)),
-    (timedelta(days=60), timedelta(days=1)),
+    (timedelta(hours=2), timedelta(minutes=2)),
+    (timedelta(hours=6), timedelta(minutes=10)),
+    (timedelta(days=1), timedelta(hours=1)),
+    (timedelta(days=7), timedelta(hours=4)),
+    (timedelta(days=30), timedelta(days=1)),
+    (timedelta(days=180), timedelta(days=7)),
 )
 
 

@@ -154,6 +154,17 @@ def test_lines_are_paged_and_the_total_is_not(api, runs):
     assert "offset=4" in page["next"]
 
 
+def test_all_lines_come_at_once_and_add_up_to_their_total(api, admin, agent):
+    start(queued(admin, MARCH, role="default"), agent, MARCH)
+    whole = reply(api.get("/api/usage/", {"since": "-200h", "by": "hour", "all": "true"}))
+    assert (whole["count"], whole["next"]) == (len(whole["results"]), None)
+    assert sum(line["exact"]["gpus"] for line in whole["results"]) == whole["total"]["exact"]["gpus"] == 500 * 720e6
+
+
+def test_csv_can_be_asked_for_by_its_type(api):
+    assert api.get("/api/usage/", headers={"Accept": "text/csv"}).text.startswith("since,until,role,")
+
+
 @pytest.mark.parametrize(
     ("role", "cell"),
     [("=1+1", "'=1+1"), ("@x", "'@x"), ("+1", "'+1"), ("a;=1+1", "a;'=1+1"), ('a,"b"', 'a,"b"'), ("é", "é")],

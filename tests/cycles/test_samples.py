@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
+from cluster.console.charts.periods import MOST_POINTS, PERIODS
 from cluster.cycles.models import UsageSample
 from cluster.cycles.samples import KEPT_FOR, thin_samples
 
@@ -15,10 +17,12 @@ def test_history_stays_bounded_and_keeps_every_age(db):
 
     thin_samples(NOW)
     kept = list(UsageSample.objects.order_by("-at").values_list("at", flat=True))
-    assert 4000 < len(kept) < 4500
+    assert 1300 < len(kept) < 1450
     assert kept[0] == NOW
-    assert NOW - KEPT_FOR <= kept[-1] < NOW - KEPT_FOR + timedelta(days=1)
+    assert NOW - KEPT_FOR <= kept[-1] < NOW - KEPT_FOR + timedelta(days=7)
+    for period in PERIODS.values():
+        assert max(a - b for a, b in pairwise(kept) if b > NOW - period) <= 1.25 * period / MOST_POINTS
     thin_samples(NOW)
     assert UsageSample.objects.count() == len(kept)
     thin_samples(NOW + timedelta(days=100))
-    assert UsageSample.objects.count() <= 631
+    assert UsageSample.objects.count() <= 161
