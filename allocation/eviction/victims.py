@@ -110,7 +110,7 @@ class Clearing:
         return None
 
     def _by_share(self, runs: list[Run], within_role: Callable[[list[Run]], Key]) -> Iterator[Run]:
-        """Shares fall as tasks go, so the role is chosen afresh each time. Only those of its own branch can have fallen."""
+        """Shares fall as tasks go, so the role is chosen afresh each time. They fall only in its own branch."""
         queues: dict[Role, list[Run]] = {}
         for run in sorted(runs, key=lambda run: within_role(run.with_its_gang()), reverse=True):
             queues.setdefault(run.group.job.role, []).append(run)

@@ -47,7 +47,7 @@ class EffectReply(JobTasks):
     owner: str
     at: datetime
     later: bool
-    """It happens only when a window or a reservation begins. It is in `starts` or `evictions` if within `drain_lead`."""
+    """It waits for a window or a reservation to begin. Beyond `drain_lead`, it is not in `starts` or `evictions`."""
     cause: str
     why: str
 

@@ -41,7 +41,7 @@ QUERIES = {
     "jobs/?state=wating": ("state", "did you mean 'waiting'"),
     "jobs/?role=a&role=b": ("role", "twice"),
     "jobs/?since=yesterday": ("since", "ISO 8601"),
-    "jobs/?since=2031-03-01T09:00:00+01:00": ("since", "%2B"),
+    "jobs/?since=2031-03-01%2009:00:00+01:00": ("since", "%2B"),
     "jobs/?ordering=colour": ("ordering", "colour"),
     "jobs/1/?state=waiting": ("state", "takes none"),
     "tasks/?job=one": ("job", "whole number"),

@@ -26,7 +26,7 @@ def higher_priority(bench: Bench) -> list[Remedy]:
         return []
     others = job.role.priorities - Counter([job.priority])
     above = sorted(priority + 1 for priority in others if job.priority <= priority < HIGHEST_PRIORITY)
-    changes = [Change("priority", f"raise its priority to {priority}", priority=priority) for priority in above]
+    changes = [Change("priority", f"raise the job's priority to {priority}", priority=priority) for priority in above]
     return bench.first_working(changes)
 
 

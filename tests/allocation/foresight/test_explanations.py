@@ -80,7 +80,7 @@ def test_a_weight_helps_only_with_rebalance():
 
 def test_the_lowest_priority_that_evicts():
     jobs = job("low", count=2, role="a", priority=2), job("high", count=2, role="a", priority=9), late("a")
-    assert advice(*jobs) == ["Raise its priority to 3, and it starts in 30s."]
+    assert advice(*jobs) == ["Raise the job's priority to 3, and it starts in 30s."]
 
 
 def test_a_time_limit_that_ends_before_a_hold_or_a_window():
