@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from allocation import devices
-from allocation.amounts import UNIT
 from allocation.books.work import STOPPING, Group, Job, Run, Shape
 from allocation.specs import NEVER
 from allocation.vectors import Vector, fits, less
