@@ -4,11 +4,12 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db import connection, transaction
+from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from cluster.cycles.models import Pool
+from cluster.frameworks.expendable import expendable_transaction
 from cluster.frameworks.ids import offer_id
 from cluster.frameworks.models import Framework, InverseOffer, Notice, Offer, Rescission, Update
 from cluster.frameworks.notices import event
@@ -123,7 +124,7 @@ def _rescission(row: Rescission) -> Json:
     )
 
 
-@transaction.atomic
+@expendable_transaction()
 def _note_sent(
     place: Place, rescissions: list[Rescission], notices: list[Notice], updates: list[Update], now: datetime
 ) -> bool:

@@ -10,6 +10,7 @@ from cluster.cycles.services import current_policy
 from cluster.cycles.wakeups import wake_frameworks
 from cluster.fleet.ids import agent_id, agent_pk
 from cluster.fleet.models import Agent
+from cluster.frameworks.expendable import expendable_transaction
 from cluster.frameworks.models import LIVE, Framework, FrameworkTask, TaskState, Update
 from cluster.frameworks.news import FIRST_RETRY
 from cluster.frameworks.statuses import answer_with, held_tasks, master_status
@@ -52,7 +53,7 @@ def acknowledge(framework: Framework, task_id: str, uuid: str, now: datetime) ->
         connection.ops.adapt_datetimefield_value(now + timedelta(seconds=wait))
         for wait in (FIRST_RETRY / 2, FIRST_RETRY)
     )
-    with connection.cursor() as cursor:
+    with expendable_transaction(), connection.cursor() as cursor:
         cursor.execute(_PUT_OFF, [later, framework.pk, soon, uuid])
         cursor.execute(_ACKNOWLEDGE, [uuid, framework.pk, task_id])
         if cursor.rowcount:

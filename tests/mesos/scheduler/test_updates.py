@@ -1,14 +1,17 @@
 """What a framework hears of its tasks."""
 
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from cluster.cycles.changes import change
 from cluster.fleet.liveness import make_unreachable, welcome_back
 from cluster.fleet.models import Agent
 from cluster.frameworks.endings import agents_gone
+from cluster.frameworks.expendable import expendable_transaction
 from cluster.frameworks.models import TaskState, Update
 from cluster.frameworks.news import Lookout
 from cluster.frameworks.presence import Keeper
@@ -212,3 +215,16 @@ def test_rest_lists_frameworks_and_tears_them_down(scheduler, agent, offer, api_
     assert api.get(f"/api/frameworks/{listed['id']}/").json()["state"] == "removed"
     assert set(Task.objects.values_list("stop_cause", flat=True)) == {"cancel"}
     assert api.get("/api/audit/?action=framework.teardown").json()["count"] == 1
+
+
+@pytest.mark.django_db(transaction=True)
+def test_only_expendable_commits_skip_the_disk():
+    def waits_for_the_disk():
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA synchronous" if connection.vendor == "sqlite" else "SHOW synchronous_commit")
+            return cursor.fetchone()[0] not in (1, "off")
+
+    with suppress(KeyError), expendable_transaction():
+        assert not waits_for_the_disk()
+        raise KeyError
+    assert waits_for_the_disk()
