@@ -1,6 +1,6 @@
 """What is left of the offers that an ACCEPT uses."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from allocation import devices
@@ -29,14 +29,15 @@ class Room:
         self._require(old)
         return replace(self, parcel=self.parcel - old + new)
 
-    def without(self, asked: Parcel, *, lent: bool) -> tuple["Room", tuple[int, ...]]:
-        """Returns the numbers of the GPUs taken too. In lent room the cycle chooses them."""
+    def without(self, asked: Parcel, *, lent: bool, preferred: Collection[int] = ()) -> tuple["Room", tuple[int, ...]]:
+        """Returns the numbers of the GPUs taken too, `preferred` ones if they do. In lent room the cycle chooses."""
         gpus = asked.flat().scalars.get(GPUS, 0)
         if gpus > UNIT and gpus % UNIT:
             raise BadInput(f"gpus must be whole devices or a fraction below 1, not {plain(gpus)}")
         self._require(asked)
         left = list(self.devices)
-        numbers = () if lent else devices.tightest(left, gpus)
+        among_preferred = [free * (number in preferred) for number, free in enumerate(left)]
+        numbers = () if lent else devices.tightest(among_preferred, gpus) or devices.tightest(left, gpus)
         if numbers is None:
             raise BadInput(f"the {plain(gpus)} gpus that it uses do not fit on the devices that are left in the offer")
         devices.take(left, numbers, gpus)

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from allocation.amounts import GPUS
 from allocation.errors import BadInput, quoted, read_field
 from allocation.parcels import REVOCABLE, Parcel
 from allocation.time_limits import time_limit_for
 from cluster.fleet.ids import agent_id
 from cluster.frameworks.access import account_for
+from cluster.frameworks.executors.launching import first_gpus
 from cluster.frameworks.executors.programs import CommandInfo, ExecutorInfo
 from cluster.frameworks.launching import Launchable, Site
 from cluster.frameworks.room import Room
@@ -76,8 +78,10 @@ class Vetter:
         runner = (executor and executor.command) or command
         account = account_for(self.site.framework, runner.user if runner else None, self.site.agent)
         words, env = (command.words, command.env) if command else ("", {})
-        self.room, gpus = self.room.without(parcel, lent=self.site.lent)
         executor_id = executor.executor_id if executor else ""
+        is_for_gpus = executor_id and GPUS in parcel.flat().scalars
+        seen = first_gpus(self.site.framework, self.site.agent, executor_id) if is_for_gpus else set()
+        self.room, gpus = self.room.without(parcel, lent=self.site.lent, preferred=seen)
         return Launchable(id, name, info, parcel, gpus, account, words, env, executor_id=executor_id)
 
     def _parcel(self, info: Json) -> Parcel:

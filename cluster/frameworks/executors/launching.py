@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from django.db.models import F
+
 from allocation.errors import BadInput, quoted
 from cluster.batches import batches
 from cluster.fleet.models import Agent
@@ -31,6 +33,15 @@ def running_executor(framework: Framework, agent: Agent, written: Json) -> Execu
     if Task.objects.filter(job=executor.pk).exclude(stop_cause="").exists():
         raise ExecutorEnding(f"The executor {quoted(executor.mesos_id)} is being shut down.")
     return executor
+
+
+def first_gpus(framework: Framework, agent: Agent, executor_id: str) -> set[int]:
+    """Those of the tasks that a running custom executor was started for. Its environment names them for good."""
+    executors = Executor.objects.live().filter(framework=framework, agent=agent, mesos_id=executor_id, is_default=False)
+    tasks = Task.objects.filter(
+        job__handed__executor__in=executors, job__submitted_at=F("job__handed__executor__job__submitted_at")
+    )
+    return set().union(*tasks.values_list("gpus", flat=True))
 
 
 def add_executor(job: Job, framework: Framework, agent: Agent, written: Json) -> Executor:

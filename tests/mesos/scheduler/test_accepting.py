@@ -8,11 +8,11 @@ from django.utils import timezone
 from cluster.cycles.changes import change
 from cluster.frameworks import offers
 from cluster.frameworks.launching import drop_unstarted
-from cluster.frameworks.models import Executor, InverseOffer, Offer
+from cluster.frameworks.models import Executor, ExecutorTask, InverseOffer, Offer
 from cluster.tenancy.models import Role
 from cluster.workloads.models import Job, Task
 from tests.cycles.rows import add_agent
-from tests.mesos.scheduler.stage import Inside, task_row
+from tests.mesos.scheduler.stage import Inside, end, report, task_row
 from tests.support.schedulers import launch, resources, task, value
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -194,6 +194,19 @@ def test_the_roles_time_limits_hold(scheduler, agent):
     scheduler.launch(offer, task("silent", offer, more={"command": None, "executor": EXECUTOR}), *asking)
     assert dict(Job.objects.values_list("name", "time_limit")) == {"silent": 60, "90": 90, "executor own": 100}
     assert "that role eng allows" in scheduler.statuses()[0]["message"]
+
+
+def test_a_later_task_gets_the_gpu_that_its_executor_sees_if_that_is_on_offer(scheduler, agent):
+    def gpus_of(id, on_offer):
+        offer = scheduler.offer(agent, cpus=4, gpus=len(on_offer), row={"gpus": on_offer})
+        scheduler.launch(offer, task(id, offer, gpus=1, more={"command": None, "executor": EXECUTOR}))
+        given = task_row(id).gpus
+        report(id, "TASK_RUNNING")
+        ExecutorTask.objects.update(last_heard=1)
+        end(id, exit_code=0)
+        return given
+
+    assert [gpus_of("first", [2]), gpus_of("elsewhere", [0, 1]), gpus_of("back", [0, 1, 2, 3])] == [[2], [0], [2]]
 
 
 def test_an_executor_is_charged_once_and_named_in_offers(scheduler, agent):
