@@ -1,4 +1,4 @@
-"""Whom clients without a login act as, and which Unix user a framework's processes get."""
+"""Whom clients without a login act as, which principal a login has, and which Unix user a framework's processes get."""
 
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
@@ -6,6 +6,7 @@ from django.core.exceptions import PermissionDenied
 from allocation.errors import quoted
 from cluster.fleet.models import Agent
 from cluster.frameworks.models import Framework
+from cluster.tenancy.logins import Login
 from cluster.tenancy.models import User
 from cluster.tenancy.permissions import may_administer
 
@@ -16,6 +17,16 @@ def anonymous_user() -> User | None:
     """None unless the operator has named an account for them, and it is switched on."""
     name = settings.ANONYMOUS_USER
     return User.objects.filter(username=name, is_active=True).first() if name else None
+
+
+def has_principal(login: Login, principal: str | None) -> bool:
+    """Besides its user's name, it has the one sent with its token, unless that is another user's.
+
+    So a framework that moves in keeps the principal that its reservations are marked with. That gives it no rights.
+    """
+    if principal == login.user.username:
+        return True
+    return bool(principal) and principal == login.name and not User.objects.filter(username__iexact=principal).exists()
 
 
 def account_for(framework: Framework, asked: str | None, agent: Agent) -> str:

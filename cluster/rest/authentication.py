@@ -4,17 +4,18 @@ from rest_framework import exceptions
 from rest_framework.authentication import BaseAuthentication, get_authorization_header
 from rest_framework.request import Request
 
-from cluster.tenancy.logins import HOW_TO_SIGN_IN, BadLogin, Login, Throttled, log_in_by_header
+from cluster.tenancy.logins import HOW_TO_SIGN_IN, BadLogin, Throttled, log_in_by_header
+from cluster.tenancy.models import Token, User
 
 __all__ = ["HOW_TO_SIGN_IN", "TokenAuthentication"]
 
 
 class TokenAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> Login | None:
+    def authenticate(self, request: Request) -> tuple[User, Token | None] | None:
         if not (header := get_authorization_header(request)):
             return None
         try:
-            return log_in_by_header(header, request.META.get("REMOTE_ADDR", ""))
+            return log_in_by_header(header, request.META.get("REMOTE_ADDR", ""))[:2]
         except BadLogin as error:
             raise exceptions.AuthenticationFailed(str(error)) from None
         except Throttled as error:

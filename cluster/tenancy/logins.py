@@ -30,6 +30,7 @@ class BadLogin(Exception):
 class Login(NamedTuple):
     user: User
     token: Token | None  # none for a password
+    name: str = ""  # that was sent with a token, and may be any
 
 
 def log_in_by_header(authorization: bytes | str, address: str) -> Login:
@@ -51,7 +52,7 @@ def log_in_by_header(authorization: bytes | str, address: str) -> Login:
 def log_in(username: str, secret: str, address: str) -> Login:
     """By a token, whatever the name, or by that user's password. Raises `BadLogin` or `Throttled`."""
     if looks_like_a_token(secret) or not username:
-        return _log_in_by_token(secret)
+        return _log_in_by_token(secret)._replace(name=username)
     if user := check_password(username, secret, Source.at(address)):
         return Login(user, None)
     raise BadLogin(f"That username and password do not match. {HOW_TO_SIGN_IN}")

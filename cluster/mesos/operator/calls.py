@@ -10,14 +10,14 @@ from django.db import InterfaceError, OperationalError
 from allocation.errors import BadInput, quoted
 from allocation.marks import principal_in
 from cluster.fleet import services
-from cluster.frameworks.access import anonymous_user
+from cluster.frameworks.access import anonymous_user, has_principal
 from cluster.frameworks.services import teardown
 from cluster.gateway.wire import Refused
 from cluster.mesos.operator.agents import find_agent
 from cluster.mesos.operator.frameworks import find_framework
 from cluster.mesos.streams import CHALLENGE, Headers
 from cluster.mesos_json.resources import allocation_roles, parse_parcel
-from cluster.tenancy.logins import HOW_TO_SIGN_IN, BadLogin, Throttled, log_in_by_header
+from cluster.tenancy.logins import HOW_TO_SIGN_IN, BadLogin, Login, Throttled, log_in_by_header
 from cluster.tenancy.models import Level, User
 from cluster.tenancy.permissions import require
 
@@ -28,7 +28,11 @@ FAILURES = (Refused, BadLogin, Throttled, PermissionDenied, BadInput, Operationa
 
 class Caller(NamedTuple):
     user: User
-    is_anonymous: bool
+    login: Login | None
+
+    @property
+    def is_anonymous(self) -> bool:
+        return self.login is None
 
 
 class Failure(NamedTuple):
@@ -40,9 +44,10 @@ class Failure(NamedTuple):
 def log_in(authorization: str, address: str, *, from_a_page: bool = False) -> Caller:
     """A page in somebody's browser can reach servers that its author cannot, so it is never let in without a login."""
     if authorization:
-        return Caller(log_in_by_header(authorization, address).user, is_anonymous=False)
+        login = log_in_by_header(authorization, address)
+        return Caller(login.user, login)
     if not from_a_page and (user := anonymous_user()):
-        return Caller(user, is_anonymous=True)
+        return Caller(user, None)
     raise BadLogin(f"This needs a login. {HOW_TO_SIGN_IN}")
 
 
@@ -74,7 +79,7 @@ def reserve(caller: Caller, agent_id: str, resources: object) -> HTTPStatus:
     if allocation_roles(resources):
         raise BadInput("cannot have an 'allocation_info'", field="resources")
     principals = {principal_in(origin.mark) for origin in parcel.parts if origin.mark}
-    if not caller.is_anonymous and principals - {caller.user.username}:
+    if caller.login and not all(has_principal(caller.login, principal) for principal in principals):
         raise BadInput(f"the reservation's 'principal' must be {quoted(caller.user.username)}, who is logged in")
     services.reserve_parcel(agent, parcel, by=caller.user)
     return HTTPStatus.ACCEPTED

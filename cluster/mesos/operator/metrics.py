@@ -16,7 +16,7 @@ from cluster.cycles.metrics import quantile
 from cluster.cycles.models import DEFAULT_POOL, Pool
 from cluster.cycles.reader import current_books
 from cluster.fleet.models import Agent, GoneAgent
-from cluster.frameworks.counts import call_counts
+from cluster.frameworks.counts import call_counts, calls_of
 from cluster.frameworks.models import TERMINAL, Framework, TaskState
 from cluster.frameworks.statuses import own_tasks
 from cluster.mesos.master import STARTED_AT
@@ -32,6 +32,7 @@ _ALLOCATOR = "allocator/mesos"
 _PERCENTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "p999": 0.999, "p9999": 0.9999}
 _MESSAGES = {
     "register_framework": "SUBSCRIBE",
+    "reregister_framework": "RESUBSCRIBE",
     "unregister_framework": "TEARDOWN",
     "launch_tasks": "ACCEPT",
     "decline_offers": "DECLINE",
@@ -47,7 +48,7 @@ _NOT_COUNTED = (
     *(f"master/slave_shutdowns_{step}" for step in ("scheduled", "canceled", "completed")),
     *(f"master/event_queue_{kind}" for kind in ("dispatches", "http_requests", "messages")),
     *(f"master/messages_{deed}_slave" for deed in ("register", "reregister", "unregister", "update")),
-    *(f"master/messages_{deed}_framework" for deed in ("reregister", "deactivate")),
+    "master/messages_deactivate_framework",
     *(f"master/messages_{kind}" for kind in ("authenticate", "status_update", "exited_executor")),
     *(
         f"master/{is_}valid_{kind}"
@@ -204,3 +205,7 @@ def _of_calls() -> Iterator[Reading]:
     yield from ((f"master/messages_{name}", calls[kind]) for name, kind in _MESSAGES.items())
     yield "master/valid_status_update_acknowledgements", calls["ACKNOWLEDGE"]
     yield "master/valid_framework_to_executor_messages", calls["MESSAGE"]
+    infos = Framework.objects.filter(removed_at=None).values_list("info", flat=True)
+    for principal, count in calls_of({info["principal"] for info in infos if info.get("principal")}).items():
+        for stage in ("received", "processed"):
+            yield f"frameworks/{quote(principal, safe='')}/messages_{stage}", count

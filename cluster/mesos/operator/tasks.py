@@ -14,7 +14,7 @@ from cluster.fleet.models import Agent
 from cluster.frameworks.models import TERMINAL, FrameworkTask, TaskState
 from cluster.mesos.operator.holdings import Holding, job_holding, stored_holding
 from cluster.mesos.operator.times import epoch_seconds
-from cluster.mesos_json.loose import Json, wrapped
+from cluster.mesos_json.loose import Json, listed, wrapped
 from cluster.tenancy.models import User
 from cluster.tenancy.permissions import may_see_private
 from cluster.workloads.models import Attempt, Job, Outcome, State, Task
@@ -102,7 +102,7 @@ class TaskView(NamedTuple):
 def with_bare_labels(fields: Json) -> Json:
     """v0 has only the inner list."""
     labels = fields.get("labels")
-    return fields | {"labels": labels.get("labels", [])} if isinstance(labels, dict) else fields
+    return fields | {"labels": listed(labels.get("labels"))} if isinstance(labels, dict) else fields
 
 
 def _v0_status(status: Json) -> Json:

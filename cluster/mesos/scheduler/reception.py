@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from allocation.errors import BadInput, quoted
 from cluster.cycles.changes import change
-from cluster.frameworks.access import anonymous_user
+from cluster.frameworks.access import anonymous_user, has_principal
 from cluster.frameworks.counts import count_call
 from cluster.frameworks.models import Framework
 from cluster.frameworks.news import Place
@@ -65,7 +65,7 @@ def receive(envelope: Envelope) -> Subscribed | TurnedAway | HTTPStatus:
         if call.type == CallType.SUBSCRIBE:
             return _subscribe(call.member, envelope, login)
         framework = _caller(call, envelope, login)
-        count_call(str(call.type))
+        count_call(str(call.type), framework.principal)
         if errand := ERRANDS.get(call.type):
             errand(framework, call.member, timezone.now())
         else:
@@ -75,16 +75,18 @@ def receive(envelope: Envelope) -> Subscribed | TurnedAway | HTTPStatus:
 
 
 def _subscribe(call: Subscribe, envelope: Envelope, login: Login | None) -> Subscribed | TurnedAway:
-    subscriber = _subscriber(call, envelope, login)
+    if login is None and call.credentials:
+        login = log_in(call.credentials[0].principal, call.credentials[0].secret, envelope.address)
+    subscriber = _subscriber(envelope, login)
     if envelope.stream_id:
         raise BadInput("Subscribe calls should not include the 'Mesos-Stream-Id' header")
     principal = call.framework_info.principal
-    if not subscriber.anonymous and principal not in (None, subscriber.user.username):
+    if login and principal is not None and not has_principal(login, principal):
         raise BadInput(
             f"Authenticated principal {quoted(subscriber.user.username)} does not match principal {quoted(principal)}"
             " set in 'FrameworkInfo'"
         )
-    count_call(CallType.SUBSCRIBE)
+    count_call("RESUBSCRIBE" if call.framework_info.id else CallType.SUBSCRIBE)
     try:
         framework, stream_id = subscribe(call.framework_info, call.suppressed_roles, subscriber)
     except (BadInput, PermissionDenied) as refusal:
@@ -97,9 +99,7 @@ def _subscribe(call: Subscribe, envelope: Envelope, login: Login | None) -> Subs
     return Subscribed(stream_id, Place(framework.pk, framework.stream_digest), event("SUBSCRIBED", greeting))
 
 
-def _subscriber(call: Subscribe, envelope: Envelope, login: Login | None) -> Subscriber:
-    if login is None and call.credentials:
-        login = log_in(call.credentials[0].principal, call.credentials[0].secret, envelope.address)
+def _subscriber(envelope: Envelope, login: Login | None) -> Subscriber:
     if login:
         return Subscriber(login.user, login.token.digest if login.token else "", vouched=not envelope.authorization)
     if user := anonymous_user():

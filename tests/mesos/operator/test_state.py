@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cluster.fleet.ids import agent_id
 from cluster.mesos.operator import survey
 from cluster.mesos.operator.events import Follower
-from cluster.mesos.operator.tasks import jobs_framework_id
+from cluster.mesos.operator.tasks import jobs_framework_id, with_bare_labels
 from cluster.workloads.models import Task
 from tests.mesos.operator.stage import Operator, id_of, reserved, window
 from tests.mesos.scheduler.stage import Inside, end, report
@@ -220,6 +220,10 @@ def prometheus(api):
     return {(each.name, *sorted(each.labels.values())): each.value for family in families for each in family.samples}
 
 
+def test_a_lone_label_is_shown_as_a_list():
+    assert with_bare_labels({"labels": {"labels": {"key": "k"}}}) == {"labels": [{"key": "k"}]}
+
+
 def test_metrics_agree_in_both_forms_and_go_with_their_subjects(mesos, api, scheduler):
     reply(api.patch("/api/roles/eng/", {"weight": 2, "guarantee": {"cpus": 1}, "limit": {"cpus": 7}}))
     made(api, "roles", name="brief", guarantee={"mem": 1})
@@ -246,12 +250,14 @@ def test_metrics_agree_in_both_forms_and_go_with_their_subjects(mesos, api, sche
     assert {name: snapshot[name] for name in expected} == pytest.approx(expected, abs=0.02)
     assert 0 < snapshot["allocator/mesos/allocation_run_ms/p50"] <= snapshot["allocator/mesos/allocation_run_ms/max"]
 
+    calls = snapshot["frameworks/member/messages_received"]
     scheduler.decline(
         next(event for event in scheduler.read() if event["type"] == "OFFERS")["offers"]["offers"][0], 100
     )
     end("web", lost=True)
     snapshot, series = mesos.get("/metrics/snapshot"), prometheus(api)
     assert snapshot["allocator/mesos/offer_filters/roles/eng/active"] == 1
+    assert {snapshot[f"frameworks/member/messages_{stage}"] for stage in ("received", "processed")} == {calls + 1}
     assert snapshot["master/task_lost/source_agent/reason_agent_restarted"] == 1
     seat = sorted(["default", "eng", scheduler.id])
     assert (series["evenhand_framework_filters", *seat], series["evenhand_framework_allocations", *seat]) == (1, 2)
@@ -261,7 +267,7 @@ def test_metrics_agree_in_both_forms_and_go_with_their_subjects(mesos, api, sche
     scheduler.call("TEARDOWN")
     reply(api.delete("/api/roles/brief/"), 204)
     left = str([mesos.read("GET_METRICS"), prometheus(api)])
-    assert (scheduler.id in left, "brief" in left) == (False, False)
+    assert (scheduler.id in left, "brief" in left, "frameworks/member" in left) == (False, False, False)
 
 
 def test_a_follower_hears_of_each_change_once_and_in_order(mesos, api, node, admin, member):

@@ -241,3 +241,22 @@ def test_an_update_rescinds_the_offers_of_dropped_roles(member, agent):
     update(200, name="renamed")
     assert (scheduler.row.name, scheduler.row.roles, scheduler.row.offers.count()) == ("renamed", ["eng/a"], 1)
     assert scheduler.read() == [{"type": "RESCIND", "rescind": {"offer_id": dropped["id"]}}]
+
+
+@pytest.mark.parametrize(
+    ("name", "principal", "is_let_in"),
+    [
+        ("etl", "etl", True),
+        ("etl", "member", True),
+        ("etl", "other", False),
+        ("Admin", "Admin", False),
+        ("", "", False),
+    ],
+)
+def test_the_name_sent_with_a_token_may_be_the_principal_unless_it_is_anothers(
+    member, admin, name, principal, is_let_in
+):
+    credentials = {"principal": name, "secret": create_token(member, by=member)}
+    outcome, _ = post(subscription(role="eng", principal=principal, credentials=credentials))
+    assert isinstance(outcome, Subscribed) if is_let_in else outcome == 400
+    assert [(one.owner, one.principal) for one in Framework.objects.all()] == [(member, principal)] * is_let_in
