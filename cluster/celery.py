@@ -22,6 +22,7 @@ if not apps.ready:
 _SCHEDULE = {  # seconds
     "evenhand.cycle": 5,
     "evenhand.thin_samples": 300,
+    "evenhand.expire_logs": 3600,
 }
 
 # Celery's Django fix-up would open a new database connection for every task.

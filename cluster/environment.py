@@ -9,7 +9,7 @@ from typing import Any
 import environ
 
 from allocation.durations import parse_duration
-from allocation.errors import BadInput, quoted
+from allocation.errors import BadInput, quoted, read_field
 from cluster.data_dir import DATABASE_FILE
 
 ANONYMOUS_USER = "EVENHAND_ANONYMOUS_USER"
@@ -83,6 +83,14 @@ def agent_timeout() -> float:
         raise BadInput(str(error), field=name) from None
     if seconds < 1:
         raise BadInput("must be at least 1 second", field=name)
+    return seconds
+
+
+def keep_logs() -> float:
+    name = "EVENHAND_KEEP_LOGS"
+    seconds = read_field(name, parse_duration, _variable(name) or "90d")
+    if seconds < 3600:
+        raise BadInput("must be at least 1 hour, such as 30d", field=name)
     return seconds
 
 

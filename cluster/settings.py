@@ -27,6 +27,7 @@ CSRF_TRUSTED_ORIGINS = environment.trusted_origins()
 REDIS_URL: str = environment.redis_url()
 ANONYMOUS_USER: str = environment.anonymous_user()
 AGENT_TIMEOUT: float = environment.agent_timeout()
+KEEP_LOGS: float = environment.keep_logs()
 
 DATABASES = {"default": environment.database(DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

@@ -31,3 +31,10 @@ def _resource_text(name: str, value: object) -> str:
         return describe_amount(name, parse_amount(name, value))
     members = [f"{member[0]}-{member[1]}" if isinstance(member, list) else member for member in value]  # or ranges
     return " ".join([name, *members])
+
+
+def isolation_text(isolation: str, detail: str) -> str:
+    return {
+        "cgroups": f"cgroups limit CPU, memory and processes, in {detail}",
+        "watching": f"The agent watches processes and enforces only memory, since {detail}",
+    }.get(isolation, "")

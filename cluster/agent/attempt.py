@@ -9,8 +9,9 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from cluster.agent import overruns
 from cluster.agent.processes import Process, Snapshot, signal_all
-from cluster.agent.protocol import End, Stop, Update
+from cluster.agent.protocol import End, Limits, Stop, Update
 from cluster.agent.records import Record
 
 SOON = 0.02
@@ -18,6 +19,7 @@ SOON = 0.02
 SHORTEST_INTERVAL, LONGEST_INTERVAL, YOUTH = 0.1, 1.0, 10.0
 CLAIM_SECONDS = 2.0  # for a wrapper that was found between making its claim and writing it
 DRAIN_SECONDS = 10.0  # for the last output, which only a process that cannot be found would hold up
+KILLED = 128 + signal.SIGKILL
 
 _CANNOT_RUN = {126: "a program could not be run", 127: "a program was not found"}
 _DOWNLOAD_FAILED = "Could not start, since something that it needs could not be fetched; its log says what."
@@ -35,6 +37,8 @@ class Attempt:
         self.is_executor = record.executor_folder.exists()
         self._is_frameworks = record.begun_file.exists()
         self.has_begun = not self._is_frameworks
+        self.limits, self.cgroup = record.limits(), record.cgroup()
+        self._overrun = "" if child else record.overrun()
         self._verdict: End | None = None
         self._child = child
         self._wrapper: Process | None = None
@@ -53,6 +57,26 @@ class Attempt:
         if self._child:
             return self._child.pid if self._child.returncode is None else None
         return self._wrapper.pid if self._wrapper and self._wrapper.is_alive() else None
+
+    @property
+    def needs_watching(self) -> bool:
+        return bool(self.limits.mem) and self.cgroup is None
+
+    def set_limits(self, limits: Limits) -> None:
+        """Raises `OSError`."""
+        if limits != self.limits and self.end is None:
+            if self.cgroup:
+                self.cgroup.limit(limits)
+            self.limits = limits
+            self.record.keep_limits(limits)
+
+    def kill_for_memory(self, used: int) -> bool:
+        """Without SIGTERM or grace, as the kernel would. Not if it has meanwhile ended or been given more."""
+        if not 0 < self.limits.mem < used or self._overrun or self.end or self.record.exit_code() is not None:
+            return False
+        self._overrun, self.due = overruns.over_memory(self.limits, used), 0
+        self.record.note_overrun(self._overrun)
+        return True
 
     def stop(self, order: Stop) -> None:
         self.kill_at = order.kill_at
@@ -91,7 +115,7 @@ class Attempt:
         self.has_begun = self.has_begun or self.record.has_begun()
         self.length = self.record.head_length()
         self.due = self._next_look(now)
-        if not self._had_wrapper or self._exit_code is not None:
+        if not self._had_wrapper or self._exit_code is not None or self._overrun:
             return True
         if self._deadline is None or (self._stopped and now < self._deadline):
             return False
@@ -105,13 +129,13 @@ class Attempt:
         leader = self.record.task()
         family = processes.targets(self.members(processes), leader if self._seen_alive else None)
         is_running = self._had_wrapper and self._exit_code is None
-        if is_running and not self._stopped and leader and leader.is_alive():
+        if is_running and not (self._stopped or self._overrun) and leader and leader.is_alive():
             self._stopped = True
             self.record.note_stop()
             signal_all(family, signal.SIGTERM)
             signal_all(family, signal.SIGCONT)  # a suspended process would never see it
         has_grace = self._stopped and self._deadline is not None and now < self._deadline
-        any_left = bool(family) if has_grace else signal_all(family, signal.SIGKILL)
+        any_left = bool(family) if has_grace and not self._overrun else self._kill(family)
         if is_running or any_left:
             return
         if self._had_wrapper:
@@ -123,7 +147,10 @@ class Attempt:
     def members(self, processes: Snapshot) -> set[Process]:
         """From any thread."""
         leader = self.record.task()
-        return processes.members(self.record.mark, leader if self._seen_alive else None) if leader else set()
+        if leader is None:
+            return set()
+        known = self.cgroup.pids() if self.cgroup else ()
+        return processes.members(self.record.mark, leader if self._seen_alive else None, known)
 
     def final_word(self) -> End | None:
         """Its end, as of now: the server may have been away since."""
@@ -133,6 +160,14 @@ class Attempt:
         """None of its processes is older, in ticks since boot."""
         self._wrapper = self._wrapper or self.record.wrapper()
         return self._wrapper.started if self._wrapper else 0
+
+    def _kill(self, family: set[int]) -> bool:
+        """Whether anything was left to kill."""
+        if self.cgroup and self.cgroup.is_populated():
+            self.cgroup.kill()
+            signal_all(family, signal.SIGKILL)
+            return True
+        return signal_all(family, signal.SIGKILL)
 
     def _kill_within(self, seconds: float) -> None:
         self.kill_in(seconds if self._deadline is None else min(seconds, self._deadline - time.monotonic()))
@@ -157,16 +192,24 @@ class Attempt:
             with suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGKILL)
 
+    def _likely_cause(self, exit_code: int) -> str:
+        refused = overruns.refused_forks(self.cgroup) if self.cgroup else ""
+        return " ".join(filter(None, [refused, overruns.full_disk(self.record.path), _explain(exit_code)]))
+
     def _ending(self, exit_code: int | None) -> End:
+        overrun = self._overrun or (overruns.kernels_kill(self.cgroup, self.limits) if self.cgroup else "")
+        if overrun and not self._stopped:  # its shell may have seen a child killed, and exited with 0
+            return End(exit_code or KILLED, message=overrun, reason=overruns.MEMORY_REASON)
         if self._verdict:
             return replace(self._verdict, exit_code=exit_code)
         if exit_code is not None and not (self.has_begun or self._stopped):
             return End(exit_code, message=_DOWNLOAD_FAILED, reason="REASON_CONTAINER_LAUNCH_FAILED")
         if exit_code is not None:
-            message = "" if self._stopped else _explain(exit_code)
+            message = "" if self._stopped or exit_code == 0 else self._likely_cause(exit_code)
             return End(exit_code, self._stopped, message=message)
         if self._child and self._child.returncode >= 0:
-            message = "The agent could not keep a record of it; is its disk full?"
+            also = ", or move it into its cgroup" if self.cgroup else ""
+            message = f"The agent could not keep a record of it{also}; is its disk full?"
         else:
             message = "Lost because its machine restarted, or the process that watched over it was killed."
         return End(stopped=self._stopped, lost=True, message=message)

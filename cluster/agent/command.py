@@ -2,16 +2,19 @@
 
 import logging
 import os
+import re
 from pathlib import Path
 
 import click
 
 from allocation.attributes import parse_attributes
-from allocation.errors import BadInput, read_field
+from allocation.durations import parse_duration
+from allocation.errors import BadInput, quoted, read_field
 from allocation.names import parse_agent_name
 from cluster.agent.connection import Address
 from cluster.agent.declared import read_declaration
 from cluster.agent.program import run_agent
+from cluster.agent.sweeper import Keeping
 
 
 @click.command()
@@ -30,7 +33,33 @@ from cluster.agent.program import run_agent
 @click.option(
     "--task-user", metavar="NAME", help="Whom root runs a task as when its owner has no account.  [default: nobody]"
 )
-def agent(server: str, work_dir: str, name: str | None, resources: str, attributes: str, task_user: str | None) -> None:
+@click.option(
+    "--cgroup",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="A cgroup of version 2 to make tasks' cgroups in. By default its own, if that is delegated to it.",
+)
+@click.option(
+    "--keep-folders", metavar="TIME", default="7d", show_default=True, help="How long an ended task's folder stays."
+)
+@click.option(
+    "--keep-free",
+    metavar="PERCENT",
+    default="5%",
+    show_default=True,
+    help="With less of the disk free, the oldest folders go sooner.",
+)
+def agent(
+    server: str,
+    work_dir: str,
+    name: str | None,
+    resources: str,
+    attributes: str,
+    task_user: str | None,
+    cgroup: Path | None,
+    keep_folders: str,
+    keep_free: str,
+) -> None:
     """Join this machine to a cluster, and run the tasks that it is given.
 
     Put the join token, agent-token in the server's data directory, in EVENHAND_TOKEN. Stopping the agent leaves its
@@ -45,7 +74,15 @@ def agent(server: str, work_dir: str, name: str | None, resources: str, attribut
         declared=read_field("--resources", read_declaration, resources),
         attributes=read_field("--attributes", parse_attributes, attributes),
         task_user=task_user,
+        cgroup=cgroup,
+        keeping=Keeping(read_field("--keep-folders", parse_duration, keep_folders), _percent(keep_free)),
     )
+
+
+def _percent(written: str) -> float:
+    if number := re.fullmatch(r"\s*([0-9]{1,2}(\.[0-9]+)?)\s*%?\s*", written):
+        return float(number[1])
+    raise BadInput(f"must be a percentage below 100, such as 5%, not {quoted(written)}", field="--keep-free")
 
 
 def _token() -> str:

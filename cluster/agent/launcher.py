@@ -11,6 +11,7 @@ from uuid import UUID
 from allocation.errors import BadInput
 from cluster.agent.accounts import Account, Accounts
 from cluster.agent.gpus import VISIBLE_DEVICES, Gpus
+from cluster.agent.isolation import CgroupTree
 from cluster.agent.processes import boot_id
 from cluster.agent.protocol import Launch, Start, Work
 from cluster.agent.records import HEAD_BYTES, TAIL_BYTES, Record
@@ -36,8 +37,8 @@ class Extras(NamedTuple):
 
 
 class Launcher:
-    def __init__(self, work_dir: WorkDir, accounts: Accounts, gpus: Gpus) -> None:
-        self._work_dir, self._accounts, self._gpus = work_dir, accounts, gpus
+    def __init__(self, work_dir: WorkDir, accounts: Accounts, gpus: Gpus, cgroups: CgroupTree | None = None) -> None:
+        self._work_dir, self._accounts, self._gpus, self._cgroups = work_dir, accounts, gpus, cgroups
         self._search_path = f"{DEFAULT_PATH}:{os.environ.get('PATH', '')}".rstrip(":")
         self._setsid = self._program("setsid")
         self._setpriv = self._program("setpriv") if accounts.can_switch else ""
@@ -56,6 +57,10 @@ class Launcher:
             script = launch_script(folder, environment, words, work.launch)
             record = Record.create(self._work_dir.attempts, cluster, start.attempt)
             (record.path / "launch").write_bytes(script.encode(errors="surrogateescape"))
+            if work.limits.mem or self._cgroups:
+                record.keep_limits(work.limits)
+            if self._cgroups:
+                self._cgroups.make(record, work.limits)
             if work.launch:
                 record.begun_file.touch()
             if extras:

@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from allocation.amounts import CPUS, DISK, GPUS, MEM, PORTS, UNIT
 from allocation.attributes import GPU_MODEL, Attribute, Attributes
 from allocation.errors import quoted, suggestion
 from allocation.resources import Resources, Value
+from cluster.agent.confinement import ceilings
 from cluster.agent.gpus import Gpus, find_gpus
 from cluster.agent.protocol import GpuFacts
 
@@ -27,17 +28,21 @@ class Machine(NamedTuple):
     gpus: Gpus
 
 
-def discover(work_dir: Path, declared: Mapping[str, Value], attributes: Attributes) -> Machine:
+def discover(
+    work_dir: Path, declared: Mapping[str, Value], attributes: Attributes, cgroups: Iterable[Path] = ()
+) -> Machine:
     """Totals, not what happens to be free, so that an agent which restarts under load does not shrink."""
     count = Resources.of(declared).scalars.get(GPUS, 0) // UNIT if GPUS in declared else None
     gpus = find_gpus(count)
-    discovered: dict[str, Value] = {
+    amounts = {
         CPUS: len(os.sched_getaffinity(0)) * UNIT,
         MEM: os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MIB * UNIT,
         DISK: shutil.disk_usage(work_dir).total // MIB * UNIT,
         GPUS: len(gpus.offered) * UNIT,
-        PORTS: DEFAULT_PORTS,
     }
+    for name, ceiling in ceilings(cgroups):
+        amounts[name] = min(amounts[name], ceiling)
+    discovered: dict[str, Value] = {**amounts, PORTS: DEFAULT_PORTS}
     for name in sorted(declared.keys() - discovered.keys()):
         if hint := suggestion(name, discovered):
             logger.warning("Offering %s as a resource of its own%s", quoted(name), hint)

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 SMALLEST_MARK = 2**48  # KiB, far above any machine's memory, for programs that take the limit as a hint
 MOST_PASSES = 3
+PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 _SOFT_RSS_LIMIT = re.compile(rb"Max resident set +(\d+)")
 
@@ -27,6 +28,7 @@ class Process(NamedTuple):
     session: int
     started: int  # in ticks since boot, which tells it from a later process with the same id
     has_exited: bool
+    resident: int  # bytes, with all that it shares or has mapped from files
 
     @classmethod
     def parse(cls, stat: bytes) -> "Process":
@@ -34,7 +36,15 @@ class Process(NamedTuple):
         threads = int(fields[17])
         has_exited = fields[0] in (b"Z", b"X") and threads <= 1
         parent, group, session = map(int, fields[1:4])
-        return cls(int(stat.split(None, 1)[0]), parent, group, session, int(fields[19]), has_exited)
+        return cls(
+            int(stat.split(None, 1)[0]),
+            parent,
+            group,
+            session,
+            int(fields[19]),
+            has_exited,
+            int(fields[21]) * PAGE_BYTES,
+        )
 
     def is_alive(self) -> bool:
         now = _process(self.pid)
@@ -60,6 +70,12 @@ def signal_all(pids: Iterable[int], number: int) -> bool:
     return reached
 
 
+def memory_figures(pid: int, file: str, *names: bytes) -> list[int]:
+    """In bytes, from a file such as `status`. None of them if it has gone, or may not be read."""
+    lines = (line.partition(b":") for line in _read(f"/proc/{pid}/{file}").splitlines())
+    return [int(value.split()[0]) * 1024 for name, _, value in lines if name in names and value.endswith(b" kB")]
+
+
 class Snapshot:
     """Living processes, sorted so that each task finds its own at once."""
 
@@ -71,9 +87,9 @@ class Snapshot:
             self._by_session[process.session].append(process.pid)
             self._by_parent[process.parent].append(process.pid)
 
-    def members(self, mark: int, leader: Process | None) -> set[Process]:
-        """Those with the mark or in the leader's session, and their descendants."""
-        unvisited = list(self._by_mark.get(mark, ()))
+    def members(self, mark: int, leader: Process | None, known: Iterable[int] = ()) -> set[Process]:
+        """Those that are `known`, have the mark or are in the leader's session, and their descendants."""
+        unvisited = [*known, *self._by_mark.get(mark, ())]
         if leader and self._is_still(leader):
             unvisited += [leader.pid, *self._by_session.get(leader.pid, ())]  # it may not have its session yet
         found = set()

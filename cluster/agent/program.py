@@ -19,11 +19,14 @@ from cluster.agent.accounts import Accounts
 from cluster.agent.addresses import own_addresses
 from cluster.agent.connection import Address
 from cluster.agent.gpu_watch import GpuWatch
+from cluster.agent.isolation import choose_isolation
 from cluster.agent.launcher import Launcher
 from cluster.agent.link import Link
 from cluster.agent.machine import discover
-from cluster.agent.protocol import Registration
+from cluster.agent.memory_watch import MemoryWatch
+from cluster.agent.protocol import LONGEST_MESSAGE, Registration
 from cluster.agent.supervisor import Supervisor
+from cluster.agent.sweeper import Keeping, Sweeper
 from cluster.agent.work_dir import WorkDir
 
 logger = logging.getLogger(__name__)
@@ -40,6 +43,8 @@ def run_agent(
     declared: Declaration,
     attributes: Attributes,
     task_user: str | None,
+    cgroup: Path | None,
+    keeping: Keeping,
 ) -> None:
     """Until SIGTERM or Ctrl-C, which leave the tasks running. Needs the main thread. Raises `BadInput`."""
     if sys.platform != "linux":
@@ -48,8 +53,11 @@ def run_agent(
     with closing(WorkDir(directory)) as work_dir:
         if not (token or work_dir.credential()):
             raise BadInput("is not set; give it agent-token from the server's data directory", field="EVENHAND_TOKEN")
-        machine = discover(work_dir.path, declared.totals, attributes)
-        supervisor = Supervisor(work_dir.attempts, Launcher(work_dir, accounts, machine.gpus))
+        isolation = choose_isolation(cgroup, work_dir.identity)
+        machine = discover(work_dir.path, declared.totals, attributes, isolation.bounds())
+        supervisor = Supervisor(work_dir.attempts, Launcher(work_dir, accounts, machine.gpus, isolation.tree))
+        if isolation.tree:
+            isolation.tree.sweep({attempt.cgroup.path for attempt in supervisor.under_way() if attempt.cgroup})
         registration = Registration(
             identity=work_dir.identity,
             host=socket.gethostname(),
@@ -61,15 +69,22 @@ def run_agent(
             reserved={role: part.to_map() for role, part in declared.reserved.items()},
             addresses=own_addresses(address),
             gpus=tuple(gpu.facts() for gpu in machine.gpus.offered),
+            isolation="cgroups" if isolation.tree else "watching",
+            isolation_detail=isolation.detail[:LONGEST_MESSAGE],
         )
         logger.info("Offering %s", describe(machine.resources.countable()))
         for role, part in declared.reserved.items():
             logger.info("Of that, reserving %s for the role %s", describe(part.countable()), role)
+        if isolation.tree:
+            logger.info("Limiting tasks with cgroups in %s", isolation.detail)
+        else:
+            logger.info("Watching tasks' memory without cgroups, since %s", isolation.detail)
         if not accounts.can_switch:
             logger.info("All tasks run as %s, which suits only people who trust each other", accounts.own.name)
         gpu_watch = GpuWatch(machine.gpus, supervisor)
         link = Link(address, token, registration, work_dir, supervisor, gpu_watch)
-        _supervise(supervisor, [link.take_orders, link.send_news, gpu_watch.keep_watch])
+        chores = [MemoryWatch(supervisor).keep_watch, Sweeper(work_dir, supervisor, keeping).keep_sweeping]
+        _supervise(supervisor, [link.take_orders, link.send_news, gpu_watch.keep_watch, *chores])
 
 
 def _supervise(supervisor: Supervisor, duties: list[Callable[[], None]]) -> None:
@@ -90,7 +105,7 @@ def _supervise(supervisor: Supervisor, duties: list[Callable[[], None]]) -> None
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: end())
     for duty in duties:
-        threading.Thread(target=perform, args=(duty,), name=duty.__name__, daemon=True).start()
+        threading.Thread(target=perform, args=(duty,), name=duty.__qualname__, daemon=True).start()
     while not reasons_to_end:
         supervisor.watch()
 

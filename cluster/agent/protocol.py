@@ -3,10 +3,13 @@
 Either side ignores a field that it does not know, so a version can gain fields that have defaults.
 """
 
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple
 from uuid import UUID
 
 from msgspec import Meta, Struct
+
+from allocation.amounts import CPUS, MEM, UNIT
 
 ROOT = "/agent/"
 VERSION = "v1"
@@ -51,6 +54,8 @@ class Registration(Struct, frozen=True):
     reserved: dict[str, dict[str, object]] = {}  # the parts of `resources` that are some role's
     addresses: Annotated[tuple[_Ipv4, ...], Meta(max_length=MOST_ADDRESSES)] = ()
     gpus: tuple[GpuFacts, ...] = ()  # by device number
+    isolation: Literal["cgroups", "watching", ""] = ""
+    isolation_detail: _Line = ""  # where its cgroups are, or why it has none
 
 
 class Welcome(Struct, frozen=True):
@@ -70,6 +75,23 @@ class Poll(Struct, frozen=True):
     """Every attempt that the agent has started and whose end the server has not acknowledged."""
 
     holding: tuple[Holding, ...] = ()
+
+
+class Limits(Struct, frozen=True):
+    """0 is no limit."""
+
+    cpus: int = 0  # thousandths
+    mem: int = 0  # bytes
+
+    @classmethod
+    def of(cls, *requests: Mapping[str, int]) -> "Limits":
+        """For one process that serves them all. What any of them does not ask for has no limit."""
+        cpus, mem = ([request.get(name, 0) for request in requests] for name in (CPUS, MEM))
+        return cls(sum(cpus) if all(cpus) else 0, sum(mem) * 1024**2 // UNIT if all(mem) else 0)
+
+    def widened(self, other: "Limits") -> "Limits":
+        pairs = (self.cpus, other.cpus), (self.mem, other.mem)
+        return Limits(*(max(pair) if all(pair) else 0 for pair in pairs))
 
 
 class Start(Struct, frozen=True):
@@ -115,6 +137,7 @@ class Work(Struct, frozen=True):
     unix_account: str  # the owner's, if an admin gave them one
     starts: tuple[Start, ...]
     launch: Launch | None = None
+    limits: Limits = Limits()  # of each
 
 
 class Handing(Struct, frozen=True):
@@ -129,6 +152,7 @@ class Handover(Struct, frozen=True):
     executor: AttemptId
     tasks: tuple[Handing, ...]
     as_group: bool = False
+    limits: Limits = Limits()  # the executor's, with all its tasks
 
 
 class Message(Struct, frozen=True):

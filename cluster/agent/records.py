@@ -3,7 +3,8 @@
 launch   the script that becomes the task      claim   the wrapper's process
 task     the task's first process              stop    exists once it has been told to stop
 output   what it printed, up to HEAD_BYTES     tail    the end of what it printed after that
-exit     its exit code, or dots until then
+exit     its exit code, or dots until then     cgroup  a link to its cgroup, if it has one
+limits   its limits, if any are enforced       overran why the agent killed it, if it did so for memory
 
 A framework's task or executor also has `begun`, which is empty until its downloads are done and its command starts.
 An executor has `executor`, a folder for what the agent knows of it.
@@ -19,8 +20,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
 
+import msgspec
+
+from cluster.agent.cgroups import Cgroup
 from cluster.agent.processes import Process, boot_id, new_mark
-from cluster.agent.protocol import MOST_LOG_BYTES, AttemptId
+from cluster.agent.protocol import MOST_LOG_BYTES, AttemptId, Limits
 
 CUT_NOTICE = b"\n[evenhand: output was left out here, since it passed the limit of %d MiB or the disk was full]\n" % (
     MOST_LOG_BYTES >> 20
@@ -60,6 +64,8 @@ class Record:
 
     def remove(self) -> None:
         """The renaming makes it vanish whole, also for a wrapper that has yet to claim it."""
+        if cgroup := self.cgroup():
+            cgroup.remove()
         with suppress(OSError):
             shutil.rmtree(self.path.rename(self.path.with_suffix(".removed")))
 
@@ -88,6 +94,31 @@ class Record:
     @property
     def executor_folder(self) -> Path:
         return self.path / "executor"
+
+    def cgroup(self) -> Cgroup | None:
+        try:
+            return Cgroup((self.path / "cgroup").readlink())
+        except FileNotFoundError:
+            return None
+
+    def keep_cgroup(self, cgroup: Cgroup) -> None:
+        (self.path / "cgroup").symlink_to(cgroup.path)
+
+    def limits(self) -> Limits:
+        try:
+            return msgspec.json.decode(self._read("limits", 0, 4096), type=Limits)
+        except msgspec.DecodeError:  # there is no such file, or a full disk cut it short
+            return Limits()
+
+    def keep_limits(self, limits: Limits) -> None:
+        (self.path / "limits").write_bytes(msgspec.json.encode(limits))
+
+    def overrun(self) -> str:
+        return self._line("overran").decode(errors="replace").strip()
+
+    def note_overrun(self, message: str) -> None:
+        with suppress(OSError):
+            (self.path / "overran").write_text(f"{message}\n")
 
     def has_begun(self) -> bool:
         return bool(self._line("begun"))

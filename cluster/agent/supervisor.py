@@ -51,6 +51,7 @@ class Supervisor:
         self._one_has_gone = threading.Condition(self._lock)
         self._vacated_by = 0.0
         self._has_news = threading.Event()
+        self._has_memory_to_watch = threading.Event()
         self._exits = ExitWatch[Attempt]()
         self._table = ProcessTable()
         self._watched: set[Attempt] = set()  # held, or discarded and not yet gone
@@ -80,6 +81,16 @@ class Supervisor:
     def under_way(self) -> list[Attempt]:
         with self._lock:
             return [attempt for attempt in self._watched if attempt.end is None]
+
+    def await_memory_to_watch(self) -> None:
+        self._has_memory_to_watch.wait()
+        self._has_memory_to_watch.clear()
+
+    def kill_for_memory(self, attempt: Attempt, used: int) -> None:
+        with self._lock:
+            if attempt.kill_for_memory(used):
+                logger.warning("Killing task %d, since it is over its memory", attempt.record.attempt.task)
+                self._exits.ring()
 
     def is_discarding(self) -> bool:
         with self._lock:
@@ -266,6 +277,8 @@ class Supervisor:
 
     def _watch(self, attempt: Attempt) -> None:
         self._watched.add(attempt)
+        if attempt.needs_watching:
+            self._has_memory_to_watch.set()
         if pid := attempt.wrapper_pid():
             self._exits.watch(pid, attempt)
         self._exits.ring()

@@ -6,6 +6,8 @@ import os
 import stat
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from uuid import UUID, uuid4
@@ -58,6 +60,13 @@ class WorkDir:
         if not account.is_own:
             os.chown(folder, account.uid, account.gid)
         return folder
+
+    def task_folders(self) -> Iterator[os.DirEntry[str]]:
+        with suppress(OSError):
+            public = self._recall("public-tasks")
+            for parent in [self._tasks, *([Path(public)] if public and _is_ours(Path(public)) else [])]:
+                with suppress(OSError), os.scandir(parent) as entries:
+                    yield from (entry for entry in entries if entry.is_dir(follow_symlinks=False))
 
     def _make_folders(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)

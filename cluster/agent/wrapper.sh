@@ -28,6 +28,8 @@ exec 3<&-
     ulimit -S -m "$mark"
     [ ! -e "$record/begun" ] || exec 3>>"$record/begun"
     read -r stat </proc/self/stat
+    # Only the task joins its cgroup, so that a kill for memory spares what records it.
+    [ ! -L "$record/cgroup" ] || echo "${stat%% *}" >>"$record/cgroup/cgroup.procs" || exit
     echo "$boot $stat" >"$record/task" && exec "$@" <"$record/launch" 2>&1
 )
 code=$?

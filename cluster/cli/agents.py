@@ -3,12 +3,14 @@
 import click
 
 from allocation.amounts import CPUS, GPUS, MEM, UNIT, counted, short_text
-from cluster.cli.client import Client, Reply, fields_as_flags
+from allocation.attributes import parse_attributes
+from allocation.errors import read_field
+from cluster.cli.client import Client, Reply, fields_as_flags, segment
 from cluster.cli.lookups import find_agent
 from cluster.cli.options import limit_option, state_option
 from cluster.cli.terminal import json_option, print_fields, print_json, print_table, say, tell
 from cluster.cli.wording import age_text, held_text, part_text, window_text
-from cluster.wording import resources_text
+from cluster.wording import isolation_text, resources_text
 
 STATES = ("active", "draining", "down", "unreachable")
 
@@ -18,6 +20,8 @@ STATES = ("active", "draining", "down", "unreachable")
 @state_option(STATES)
 @click.option("--constraint", "-c", help="Only those that meet this, as in 'gpu_model == A100'.")
 @click.option("--search", metavar="TEXT", help="Only those with this in their name.")
+@click.option("--set", "to_set", metavar="TEXT", multiple=True, help="Set attributes of NAME, as in 'rack:r7;tier:2'.")
+@click.option("--unset", metavar="KEY", multiple=True, help="Take back an attribute that an operator set.")
 @limit_option
 @json_option
 def agents(
@@ -25,6 +29,8 @@ def agents(
     states: tuple[str, ...],
     constraint: str | None,
     search: str | None,
+    to_set: tuple[str, ...],
+    unset: tuple[str, ...],
     limit: int | None,
     as_json: bool,
 ) -> None:
@@ -33,9 +39,14 @@ def agents(
         raise click.UsageError(
             "--state, --constraint, --search and --limit choose among agents, so they cannot go with NAME"
         )
+    if name is None and (to_set or unset):
+        raise click.UsageError("--set and --unset need the NAME of an agent")
+    changes = {**dict.fromkeys(unset), **read_field("--set", parse_attributes, ";".join(to_set))}
     client = Client()
     if name is not None:
         agent = find_agent(client, name)
+        if changes:
+            agent = client.call("PATCH", f"agents/{segment(agent['name'])}/", body={"attributes": changes})
         print_json(agent) if as_json else _show_agent(client, agent)
         return
     with fields_as_flags():
@@ -85,6 +96,8 @@ def _show_agent(client: Client, agent: Reply) -> None:
             ("Resources", resources_text(agent["resources"])),
             ("Allocated", held_text(agent)),
             ("Attributes", _attributes(agent)),
+            ("Operators set", ", ".join(agent["operator_attributes"])),
+            ("Isolation", isolation_text(agent["isolation"], agent["isolation_detail"])),
             ("Version", agent["version"]),
             ("Last seen", age_text(agent["last_seen_at"])),
         ]

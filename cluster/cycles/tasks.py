@@ -14,6 +14,7 @@ from django.utils import timezone
 from cluster.celery import app
 from cluster.cycles import nudges, samples
 from cluster.cycles.leader import Leader
+from cluster.workloads import logs
 
 _leaders: list[Leader] = []
 
@@ -56,3 +57,8 @@ def cycle(pool: str | None = None) -> None:
 @app.task(name="evenhand.thin_samples")
 def thin_samples() -> None:
     samples.thin_samples(timezone.now())
+
+
+@app.task(name="evenhand.expire_logs")
+def expire_logs() -> None:
+    logs.expire_logs(timezone.now())

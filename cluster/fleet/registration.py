@@ -17,11 +17,12 @@ from cluster.fleet.declarations import follow_declaration
 from cluster.fleet.gpus import take_inventory
 from cluster.fleet.machines import join_windows
 from cluster.fleet.models import Agent
+from cluster.frameworks import offers
 from cluster.tenancy import audit
 from cluster.tenancy.credentials import digest_of, new_secret
 from cluster.tenancy.installation import installation
 
-_AUDITED = ("name", "resources", "attributes", "withdrawn_gpus", "version", "unix_account")
+_AUDITED = ("name", "resources", "attributes", "withdrawn_gpus", "version", "unix_account", "isolation")
 
 
 class NameInUse(BadInput):
@@ -55,6 +56,8 @@ def register_agent(
     reserved: Mapping[str, Resources] = {},
     addresses: Sequence[str] = (),
     gpus: Sequence[GpuFacts] = (),
+    isolation: str = "",
+    isolation_detail: str = "",
 ) -> Registered:
     """The same `identity` is the same agent, whose former credential is good for no task from now on.
 
@@ -73,14 +76,19 @@ def register_agent(
                 agent.name = spec.name
         agent.identity, agent.credential_digest = identity, digest_of(credential)
         agent.previous_digest, agent.addresses = previous_digest, list(addresses)
-        agent.resources, agent.attributes = spec.resources.to_map(), dict(spec.attributes)
+        offered_as = agent.resources, agent.attributes, agent.withdrawn_gpus
+        agent.resources, agent.own_attributes = spec.resources.to_map(), dict(spec.attributes)
+        agent.attributes = agent.own_attributes | agent.operator_attributes
         agent.version, agent.unix_account, agent.simulated = version, unix_account, simulated
+        agent.isolation, agent.isolation_detail = isolation, isolation_detail
         agent.reachable, agent.last_seen_at, agent.revision = True, now, revision
         agent.registered_at = agent.registered_at or now
         take_inventory(agent, gpus, revision)
         agent.save()
         if before != (after := _audited(agent)):
             audit.record(audit.SYSTEM, "agent.register", agent, before=before, after=after)
+        if before and offered_as != (agent.resources, agent.attributes, agent.withdrawn_gpus):
+            offers.rescind(agent.offers.all())
         follow_declaration(agent, reserved)
         if known_as != (agent.name, agent.addresses):
             join_windows(agent)
@@ -98,6 +106,7 @@ def register_simulated_agents(specs: Iterable[AgentSpec]) -> list[Agent]:
                 revision=revision,
                 resources=spec.resources.to_map(),
                 attributes=dict(spec.attributes),
+                own_attributes=dict(spec.attributes),
                 simulated=True,
                 version=__version__,
                 identity=uuid4(),

@@ -87,6 +87,8 @@ def admit(secret: str, registration: Registration) -> Welcome:
             reserved=reserved,
             addresses=registration.addresses,
             gpus=registration.gpus,
+            isolation=registration.isolation,
+            isolation_detail=registration.isolation_detail,
         )
     except NameInUse as error:
         raise Refused(HTTPStatus.CONFLICT, str(error)) from None

@@ -9,7 +9,7 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from allocation.specs import NEVER
-from cluster.agent.protocol import MOST_ATTEMPTS_A_MESSAGE, AttemptId, Holding, Orders, Start, Stop, Work
+from cluster.agent.protocol import MOST_ATTEMPTS_A_MESSAGE, AttemptId, Holding, Limits, Orders, Start, Stop, Work
 from cluster.frameworks.executors.orders import launch_orders
 from cluster.gateway.admission import identify
 from cluster.workloads.backoff import resting_until
@@ -64,8 +64,10 @@ def _work(attempts: list[AttemptId]) -> Iterator[Work]:
         if state == State.RUNNING and number == numbers[id]:  # still, at this second reading
             starts[job, group].append(Start(AttemptId(id, number), index, tuple(gpus), tuple(ports)))
     groups = TaskGroup.objects.filter(job__in={job for job, _ in starts}, position__in={group for _, group in starts})
-    columns = ("job_id", "position", "count", "command", "env", "job__owner__unix_account")
-    for job, group, count, command, env, account in groups.values_list(*columns):
+    columns = ("job_id", "position", "count", "command", "env", "job__owner__unix_account", "shape__amounts")
+    for job, group, count, command, env, account, amounts in groups.values_list(*columns):
         if (job, group) in starts:
             line_or_words = command if isinstance(command, str) else tuple(command)
-            yield Work(job, group, count, line_or_words, env, account, tuple(starts[job, group]))
+            yield Work(
+                job, group, count, line_or_words, env, account, tuple(starts[job, group]), limits=Limits.of(amounts)
+            )

@@ -45,7 +45,7 @@ def record_report(digest: str, report: Report) -> Receipt:
                 end.lost or news.attempt.task in wronged,
                 wronged.get(news.attempt.task, end.message),
                 now - timedelta(seconds=end.seconds_ago),
-                end.reason,
+                "REASON_CONTAINER_PREEMPTED" if news.attempt.task in wronged else end.reason,
             )
             for news in report.news
             if (end := news.end) and _is_complete(news, lengths)

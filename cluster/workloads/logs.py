@@ -1,10 +1,13 @@
 """Tasks' output. It is kept in the database, so that servers share no disk."""
 
 from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from django.conf import settings
 from django.db.models import BigIntegerField, ExpressionWrapper, F, Max, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Length
+from django.utils import timezone
 
 from cluster.agent.protocol import MOST_LOG_BYTES
 from cluster.workloads.models import LogChunk, Task
@@ -12,6 +15,7 @@ from cluster.workloads.models import LogChunk, Task
 CHUNK_BYTES = 256 * 1024
 CHUNKS_A_QUERY = 32
 RECENT_ATTEMPTS = 100  # of a task, which may restart for ever
+EXPIRED = b"[evenhand: this task ended too long ago for its log to be kept]\n"
 
 AttemptKey = tuple[int, int]
 """A task's id and an attempt's number."""
@@ -50,6 +54,17 @@ def drop_old_logs(ended: Iterable[AttemptKey]) -> None:
             LogChunk.objects.filter(task=task, attempt__lte=attempt - RECENT_ATTEMPTS).delete()
 
 
+def expire_logs(now: datetime) -> None:
+    """A task at a time, since a log may be large and SQLite has one writer."""
+    old = LogChunk.objects.filter(task__ended_at__lt=_kept_since(now), offset=0)
+    for task in set(old.values_list("task", flat=True)):
+        LogChunk.objects.filter(task=task).delete()
+
+
+def _kept_since(now: datetime) -> datetime:
+    return now - timedelta(seconds=settings.KEEP_LOGS)
+
+
 def log_lengths(attempts: Collection[AttemptKey]) -> dict[AttemptKey, int]:
     """One query, which reads only the last chunk of each log, however many it has."""
     lengths = dict.fromkeys(attempts, 0)
@@ -67,6 +82,8 @@ def read_log(task: Task, attempt: int | None = None, offset: int = 0) -> Iterato
     """The bytes from `offset` on, of the latest attempt unless one is named. Holds little of them at a time."""
     chunks = _chunks_of(task, attempt)
     start = chunks.filter(offset__lte=offset).aggregate(start=Max("offset"))["start"]
+    if start is None and offset == 0 and task.ended_at and task.ended_at < _kept_since(timezone.now()):
+        yield EXPIRED
     while start is not None:
         rows = list(
             chunks.filter(offset__gte=start).order_by("offset").values_list("offset", "content")[:CHUNKS_A_QUERY]

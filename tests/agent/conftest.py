@@ -23,7 +23,7 @@ def work_dir(site):
 
 @pytest.fixture
 def new_agent(site, work_dir):
-    return lambda cluster=CLUSTER: site.cleanup.enter_context(closing(Agent(work_dir, cluster)))
+    return lambda cluster=CLUSTER, **options: site.cleanup.enter_context(closing(Agent(work_dir, cluster, **options)))
 
 
 @pytest.fixture

@@ -7,18 +7,19 @@ from uuid import uuid4
 from cluster.agent.accounts import Accounts, own_account
 from cluster.agent.gpus import Gpu, Gpus
 from cluster.agent.launcher import Launcher
-from cluster.agent.protocol import AttemptId, Orders, Receipt, Start, Work
+from cluster.agent.protocol import AttemptId, Limits, Orders, Receipt, Start, Work
 from cluster.agent.supervisor import Supervisor
 from tests.support.servers import DEADLINE, wait_for
 
 CLUSTER = uuid4()
 FIRST, SECOND = AttemptId(1, 1), AttemptId(1, 2)
+NO_LIMITS = Limits()
 GPUS = Gpus([Gpu("4"), Gpu("6")])
 
 
 class Agent:
-    def __init__(self, work_dir, cluster):
-        self.supervisor = Supervisor(work_dir.attempts, Launcher(work_dir, Accounts(own_account().name), GPUS))
+    def __init__(self, work_dir, cluster, cgroups=None):
+        self.supervisor = Supervisor(work_dir.attempts, Launcher(work_dir, Accounts(own_account().name), GPUS, cgroups))
         self.supervisor.belong_to(cluster)
         self._running = True
         self._thread = threading.Thread(target=self._watch)
@@ -33,8 +34,8 @@ class Agent:
         self.supervisor.interrupt()
         self._thread.join()
 
-    def start(self, command, attempt=FIRST, gpus=(), *, env=None, account="", launch=None, **orders):
-        work = Work(1, 0, 1, command, env or {}, account, (Start(attempt, 0, gpus),), launch)
+    def start(self, command, attempt=FIRST, gpus=(), *, env=None, account="", launch=None, limits=NO_LIMITS, **orders):
+        work = Work(1, 0, 1, command, env or {}, account, (Start(attempt, 0, gpus),), launch, limits)
         self.supervisor.obey(Orders(start=(work,), **orders))
 
     def result(self):

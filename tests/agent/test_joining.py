@@ -125,3 +125,14 @@ def test_it_waits_for_a_server_that_is_not_up_yet(site):
     agent.wait_until(lambda: f"Cannot reach the server at {url}: Connection refused" in agent.output)
 
     assert agent.stop() == 0
+
+
+def test_an_operator_sets_attributes_with_the_command(server):
+    server.add_agent("labelled", attributes="rack:r7")
+
+    shown = server.cli("agents", "labelled", "--set", "rack:r8;tier:2").stdout
+    server.cli("agents", "labelled", "--unset", "rack")
+
+    assert "rack:r8;tier:2" in shown
+    assert server.get("/api/agents/labelled/")["attributes"] == {"rack": "r7", "tier": 2}
+    assert "need the NAME" in server.cli("agents", "--set", "rack:r8").stderr

@@ -1,8 +1,10 @@
 """Real tasks with the test as their server, for what a server cannot be made to do on cue."""
 
 import os
+import shutil
 import signal
 import time
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -168,3 +170,12 @@ def test_past_the_limit_the_start_and_the_end_of_the_output_are_kept(new_agent, 
     output, end = agent.result()
     assert (len(output), end.exit_code) == (MOST_LOG_BYTES, 4)
     assert output.replace(b"\0", b"") == b"first\n" + CUT_NOTICE + b"last\n"
+
+
+def test_a_task_that_fails_on_a_full_disk_is_told_so(new_agent, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    agent = new_agent()
+
+    agent.start("echo results > /dev/full")
+
+    assert "disk was full" in agent.result()[1].message

@@ -73,3 +73,12 @@ def test_a_reason_that_is_refused_stays_in_the_form(console, lab):
     assert f'value="{"x" * 300}"' in page
     assert 'aria-invalid="true"' in page
     assert not MaintenanceWindow.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("isolation", "said"),
+    [("cgroups", "cgroups limit CPU, memory and processes, in X"), ("watching", "enforces only memory, since X")],
+)
+def test_an_agent_says_how_it_holds_tasks_to_their_limits(console, lab, isolation, said):
+    lab.agent(isolation=isolation, isolation_detail="X")
+    assert said in words(console.get("/ui/agents/node-1/"))

@@ -3,7 +3,7 @@
 import pytest
 from django.utils import timezone
 
-from cluster.agent.protocol import AttemptId, End, Holding, Message, News, Report, Update
+from cluster.agent.protocol import AttemptId, End, Holding, Limits, Message, News, Report, Update
 from cluster.cycles.changes import change
 from cluster.frameworks.executors.calls import MOST_WAITING_MESSAGES
 from cluster.frameworks.launching import drop_unstarted
@@ -14,7 +14,7 @@ from cluster.gateway.reports import record_report
 from tests.executors.steps import errand, executor, group
 from tests.mesos.scheduler.stage import Inside, end, task_row
 from tests.support.attempts import register, start
-from tests.support.schedulers import task, value
+from tests.support.schedulers import resources, task, value
 
 DEFAULT = {"type": "DEFAULT", "executor_id": value("pod")}
 
@@ -162,3 +162,17 @@ def test_messages_wait_for_their_executor_up_to_a_limit_and_go_once_heard(schedu
     )
     scheduler.call("MESSAGE", message)
     assert ExecutorMessage.objects.count() == MOST_WAITING_MESSAGES
+
+
+def test_an_executor_may_use_what_its_tasks_hold(scheduler, agent):
+    def launch_with(id, **amounts):
+        offer = scheduler.offer(agent)
+        info = errand(id, offer, "stay", executor(cpus=1, mem=32)) | {"resources": resources(**amounts)}
+        scheduler.launch(offer, info)
+
+    launch_with("a", cpus=2, mem=100)
+    first = orders_for(agent)
+    launch_with("b", cpus=1)
+
+    assert first.start[0].limits == first.hand_over[0].limits == Limits(3000, 132 * 1024**2)
+    assert orders_for(agent, "worker", "a").hand_over[0].limits == Limits(4000, 0)

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from cluster.agent.protocol import AttemptId, End, Holding, News, Orders, Receipt, Report, Start, Work
+from cluster.agent.protocol import AttemptId, End, Holding, Limits, News, Orders, Receipt, Report, Start, Work
 from cluster.cycles.changes import change
 from cluster.fleet.liveness import make_unreachable
 from cluster.fleet.models import Agent
@@ -38,7 +38,9 @@ def id_of(task):
 def test_an_agent_is_told_to_start_only_what_it_lacks(admin, agent):
     first, second = running(admin, agent, count=2, command=["echo", "hi"], env={"A": "b"})
 
-    work = Work(first.job_id, 0, 2, ("echo", "hi"), {"A": "b"}, "", (Start(id_of(second), 1),))
+    work = Work(
+        first.job_id, 0, 2, ("echo", "hi"), {"A": "b"}, "", (Start(id_of(second), 1),), limits=Limits(cpus=1000)
+    )
     assert orders_for(agent, Holding(id_of(first))) == Orders(start=(work,))
     assert orders_for(agent, Holding(id_of(first)), Holding(id_of(second))) == NO_ORDERS
 

@@ -96,6 +96,8 @@ class Host:
             raise CannotStart("its executor is not running")
         infos = {task.attempt: _labelled(task.info, visible_devices(task.gpus)) for task in handover.tasks}
         try:
+            # Never lowered, since a process seldom gives back the memory of a task that has ended.
+            executor.attempt.set_limits(executor.attempt.limits.widened(handover.limits))
             executor.hand_over(infos, as_group=handover.as_group)
         except OSError as error:
             raise CannotStart(str(error)) from None

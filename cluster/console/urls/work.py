@@ -2,6 +2,7 @@ from django.urls import URLPattern, path
 
 from cluster.console.views import (
     agent_actions,
+    agent_attributes,
     agents,
     charts,
     finding,
@@ -32,11 +33,13 @@ urlpatterns: list[URLPattern] = [
     path("agents/<name>/", agents.agent_detail, name="agent"),
     path("agents/<name>/drain/", agent_actions.drain, name="drain"),
     path("agents/<name>/resume/", agent_actions.resume, name="resume"),
+    path("agents/<name>/attributes/", agent_attributes.edit, name="agent-attributes"),
     # Not below agents/, where any word may be an agent's name.
     path("fleet/drain/", agent_actions.drain, name="agents-drain"),
     path("fleet/resume/", agent_actions.resume, name="agents-resume"),
     path("fleet/schedule/", agent_actions.schedule, name="agents-schedule"),
     path("frameworks/", frameworks.framework_list, name="frameworks"),
+    path("frameworks/teardown/", frameworks.teardown, name="frameworks-teardown"),
     path("frameworks/<int:id>/", frameworks.framework_detail, name="framework"),
     path("frameworks/<int:id>/teardown/", frameworks.teardown, name="framework-teardown"),
     path("gpus/", gpus.gpus, name="gpus"),

@@ -19,6 +19,7 @@ from cluster.fleet.filters import AgentFilter
 from cluster.fleet.gpus import gpus_of
 from cluster.fleet.models import Agent, AgentState
 from cluster.fleet.states import with_state
+from cluster.wording import isolation_text
 from cluster.workloads.filters import TaskFilter
 from cluster.workloads.models import State, Task
 
@@ -64,6 +65,7 @@ def agent_detail(request: SignedInRequest, name: str) -> HttpResponse:
         "has_gpus": GPUS in resources.scalars,
         "devices": [(gpu, gpu.memory * UNIT) for gpu in devices],
         "strays": [stray for gpu in devices for stray in gpu.strays],
+        "isolation": isolation_text(agent.isolation, agent.isolation_detail),
         "ranges": resources.ranges,
         "sets": {name: sorted(items) for name, items in resources.sets.items()},
         "listing": listing,

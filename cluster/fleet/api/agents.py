@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Annotated
 
 from django.db.models import Count, QuerySet
 from drf_spectacular.utils import extend_schema
+from pydantic import SkipValidation
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,6 +21,7 @@ from cluster.fleet import services
 from cluster.fleet.filters import AgentFilter
 from cluster.fleet.gpus import Gpu, Health, gpus_of
 from cluster.fleet.models import Agent, AgentState
+from cluster.fleet.services.attributes import set_attributes
 from cluster.fleet.states import state_of, with_state
 from cluster.rest.views import AmountsMap, Reply, Rows
 from cluster.workloads.models import State, Task
@@ -26,6 +29,10 @@ from cluster.workloads.models import State, Task
 
 class DrainDocument(Document):
     reason: Line = ""
+
+
+class AgentDocument(Document):
+    attributes: Annotated[dict[str, Attribute | None] | str, SkipValidation]
 
 
 class StrayReply(Reply):
@@ -64,6 +71,8 @@ class AgentReply(Reply):
     resources: dict[str, int | float | list[list[int]] | list[str]]
     allocated: AmountsMap
     attributes: dict[str, Attribute]
+    """In force: its own, with `operator_attributes` over them."""
+    operator_attributes: dict[str, Attribute]
     gpus: list[GpuReply]
     version: str
     deactivated: bool
@@ -71,6 +80,10 @@ class AgentReply(Reply):
     simulated: bool
     unix_account: str
     """The account that it runs as. Unless that is root, so do all its tasks."""
+    isolation: str
+    """`cgroups`, or `watching` where only memory is enforced, by the agent itself. Empty if it is simulated."""
+    isolation_detail: str
+    """Where its cgroups are, or why it has none."""
     running: int
     """Tasks."""
     registered_at: datetime
@@ -101,17 +114,26 @@ class Agents(Rows[Agent]):
                 resources=agent.resources,
                 allocated=allocated[agent.name],
                 attributes=agent.attributes,
+                operator_attributes=agent.operator_attributes,
                 gpus=[GpuReply.of(gpu) for gpu in gpus_of(agent)],
                 version=agent.version,
                 deactivated=agent.deactivated,
                 simulated=agent.simulated,
                 unix_account=agent.unix_account,
+                isolation=agent.isolation,
+                isolation_detail=agent.isolation_detail,
                 running=running.get(agent.pk, 0),
                 registered_at=agent.registered_at,
                 last_seen_at=agent.last_seen_at,
             )
             for agent in rows
         ]
+
+    @extend_schema(request=AgentDocument)
+    def partial_update(self, request: Request, name: str) -> Response:
+        """Sets attributes over the agent's own, and leaves the others. A null takes one back. For operators."""
+        written = AgentDocument.parse(request.data).attributes
+        return self.stored(set_attributes(self.get_object(), written, by=self.user))
 
     def destroy(self, request: Request, name: str) -> Response:
         """Removes an agent that is down or unreachable, for good. For admins."""

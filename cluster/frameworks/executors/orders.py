@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from django.db.models import Q
+
 from allocation.resources import parse_resources
 from cluster.agent.protocol import (
     MOST_ATTEMPTS_A_MESSAGE,
@@ -13,6 +15,7 @@ from cluster.agent.protocol import (
     Handover,
     Holding,
     Launch,
+    Limits,
     Message,
     Orders,
     Start,
@@ -26,7 +29,7 @@ from cluster.frameworks.models import Executor, ExecutorMessage, ExecutorTask, F
 from cluster.mesos_json.attributes import attributes_json
 from cluster.mesos_json.loose import Json, pruned, wrapped
 from cluster.mesos_json.resources import resources_json
-from cluster.workloads.models import State, Task
+from cluster.workloads.models import State, Task, TaskGroup
 
 MOST_MESSAGES_AT_ONCE = 100
 
@@ -49,6 +52,7 @@ class _Row(NamedTuple):
     job__launch__account: str
     job__launch__info: Json
     job__executor: int | None
+    job__groups__shape__amounts: dict[str, int]  # a launch has one group
 
 
 def launch_orders(agent_pk: int, running: Mapping[int, AttemptId], holding: Collection[Holding]) -> Orders:
@@ -58,8 +62,11 @@ def launch_orders(agent_pk: int, running: Mapping[int, AttemptId], holding: Coll
     rows = _rows([job for unit in units for job in unit.jobs])
     units = [unit for unit in units if all(job in rows for job in unit.jobs)]  # still, at this second reading
     work = (_work(agent_pk, running[job], rows[job]) for unit in units if not unit.executor for job in unit.jobs)
+    limits = {executor: _executors_limits(executor) for executor in {unit.executor for unit in units} if executor}
     handovers = (
-        Handover(running[executor], tuple(_handing(running[job], rows[job]) for job in jobs), as_group)
+        Handover(
+            running[executor], tuple(_handing(running[job], rows[job]) for job in jobs), as_group, limits[executor]
+        )
         for jobs, executor, as_group in units
         if executor
     )
@@ -133,7 +140,15 @@ def _work(agent_pk: int, attempt: AttemptId, row: _Row) -> Work:
         executor=terms,
     )
     start = Start(attempt, 0, tuple(gpus), tuple(row.ports))
-    return Work(row.job, 0, 1, line_or_words, command.whole_env, row.job__launch__account, (start,), launch)
+    limits = _executors_limits(row.job) if terms else Limits.of(row.job__groups__shape__amounts)
+    return Work(row.job, 0, 1, line_or_words, command.whole_env, row.job__launch__account, (start,), launch, limits)
+
+
+def _executors_limits(job: int) -> Limits:
+    """Its tasks have no process of their own, so what they hold is the executor's to use."""
+    its_tasks = ExecutorTask.objects.filter(executor=job, job__state=State.RUNNING).values("job")
+    groups = TaskGroup.objects.filter(Q(job=job) | Q(job__in=its_tasks)).order_by()
+    return Limits.of(*groups.values_list("shape__amounts", flat=True))
 
 
 def _greeting(executor_info: Json, framework: Framework, agent: Agent) -> Json:

@@ -1,0 +1,44 @@
+"""What a task's owner is told when it has run into a limit."""
+
+import shutil
+from pathlib import Path
+
+from allocation.amounts import MEM, UNIT, short_text
+from cluster.agent.cgroups import Cgroup
+from cluster.agent.protocol import Limits
+
+MEMORY_REASON = "REASON_CONTAINER_LIMITATION_MEMORY"
+MIB = 1024**2
+
+
+def over_memory(limits: Limits, used: int | None = None) -> str:
+    amount = f"{_size(used)} of memory, more" if used else "more memory"
+    return f"Out of memory: it used {amount} than the {_size(limits.mem)} that it asked for. Ask for more mem."
+
+
+def kernels_kill(cgroup: Cgroup, limits: Limits) -> str:
+    """Empty unless it was killed for memory. `oom` counts only the cgroup's own limit, and `oom_kill` any."""
+    events = cgroup.counters("memory.events")
+    if not events.get("oom_kill"):
+        return ""
+    return over_memory(limits) if events.get("oom") and limits.mem else "Killed because its machine ran out of memory."
+
+
+def refused_forks(cgroup: Cgroup) -> str:
+    if not cgroup.counters("pids.events").get("max"):
+        return ""
+    return (
+        f"It reached its limit of {cgroup.read('pids.max').strip()} processes and threads, which grows with its cpus."
+    )
+
+
+def full_disk(place: Path) -> str:
+    try:
+        is_full = shutil.disk_usage(place).free < MIB
+    except OSError:
+        return ""
+    return "Its agent's disk was full when it ended, so its log may be cut short too." if is_full else ""
+
+
+def _size(amount: int) -> str:
+    return short_text(MEM, -(-amount // MIB) * UNIT)
