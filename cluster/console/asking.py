@@ -31,8 +31,8 @@ def tick(label: str, hint: str = "", **options: Any) -> forms.BooleanField:
 
 def amount_field(problem: Problem) -> str:
     """Which of `AMOUNTS` to mark for a fault in a document's resources."""
-    named = re.search(rf"\b({'|'.join(AMOUNTS)})\b", str(problem))
-    return named[1] if named else CPUS
+    named = re.search(r"\b(?:(?P<cpus>cpus?)|(?P<mem>mem|memory)|(?P<gpus>gpus?))\b", str(problem), re.IGNORECASE)
+    return (named and named.lastgroup) or CPUS
 
 
 class ConsoleForm(forms.Form):

@@ -72,4 +72,6 @@ localiseTimes(document);
 followLogs(main);
 followParts(main);
 refreshCharts(main);
-if (main.hasAttribute("data-live")) repeat(refresh, REFRESH_MS);
+// A page that stands still, such as a form or the accounts, only tries again for a chart that has failed.
+const retry = async () => main.querySelector(".chart[data-state=failed]") && refreshCharts(main);
+repeat(main.hasAttribute("data-live") ? refresh : retry, REFRESH_MS);

@@ -12,7 +12,9 @@ RULES_OF_COLOUR = ("color-contrast", "link-in-text-block")
 PHONE, DESK = {"width": 360, "height": 740}, {"width": 1360, "height": 900}
 OVERFLOWING = """() => [document.documentElement, ...document.querySelectorAll(".scrolls:has(.stacks)")]
     .filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.ariaLabel ?? "the page")"""
-QUERIES = {"find": "?q=a100", "jobs-cancel": "?all=1", "jobs-priority": "?all=1", "agents-drain": "?all=1"}
+QUERIES = {"find": "?q=a100"} | dict.fromkeys(
+    ("jobs-cancel", "jobs-priority", "agents-drain", "frameworks-teardown"), "?all=1"
+)
 
 
 def whole_pages(server, page):

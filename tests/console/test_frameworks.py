@@ -1,5 +1,6 @@
 import pytest
 
+from cluster.frameworks.models import Framework
 from tests.console.pages import markup, words
 
 
@@ -56,3 +57,16 @@ def test_its_owner_tears_it_down_after_seeing_the_damage(signed_in, member, outs
     assert url not in markup(after)
     assert not framework.tasks.filter(job__cancelled_at=None).exists()
     assert "had already been removed" in words(owner.post(url, follow=True))
+
+
+def test_many_are_torn_down_at_once_but_not_another_persons(signed_in, lab, member, viewer, framework):
+    second, anothers = lab.framework("eng", tasks=0, by=member, name="flink"), lab.framework(tasks=0, name="storm")
+    owner, url = signed_in(member), "/ui/frameworks/teardown/"
+    assert url in markup(owner.get("/ui/frameworks/"))
+    assert url not in markup(signed_in(viewer).get("/ui/frameworks/"))
+    question = words(owner.get(url, {"all": 1}))
+    for sentence in ("Tear down 2 frameworks?", "2 tasks will get SIGTERM", "1 other framework that you picked"):
+        assert sentence in question
+    after = owner.post(url, {"ids": f"{framework.pk} {second.pk} {anothers.pk}"}, follow=True)
+    assert "2 frameworks are torn down." in words(after)
+    assert list(Framework.objects.filter(removed_at=None)) == [anothers]

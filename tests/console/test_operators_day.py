@@ -1,9 +1,11 @@
-"""From a waiting job to its start, in Chromium, on a real server with a real agent."""
+"""An operator's day in Chromium, on a real server with a real agent."""
+
+import csv
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import accessibility_findings, sign_in
+from tests.support.browser import accessibility_findings, charts_drawn, sign_in
 from tests.support.servers import PASSWORD, wait_for
 
 
@@ -55,3 +57,43 @@ def test_a_change_made_while_a_form_is_open_is_shown_and_kept(server, page):
     expect(page.get_by_text("Saved role ops.")).to_be_visible()
     role = server.get("/api/roles/ops/")
     assert (role["weight"], role["limit"]) == (3, {"mem": 16384})
+
+
+def test_schedule_a_window_watch_the_drain_and_export_the_months_gpu_hours(server, page, browser_errors):
+    server.add_agent("gpu-1", "cpus:2;gpus:2")
+    server.post("/api/roles/", {"name": "=1+1"})
+    server.patch("/api/policy/", {"grace": 600})
+    release = server.site.new_path("release")
+    lingering = f"trap '' TERM; echo ready; until [ -e {release} ]; do sleep 0.1; done"
+    job = server.submit(name="train", role="=1+1", resources="cpus:1;gpus:2", command=lingering)
+    wait_for(lambda: "ready" in server.log_of(server.tasks(job)[0]))
+
+    sign_in(page, server.url, "admin", PASSWORD, to="/ui/calendar/")
+    page.get_by_role("link", name="Schedule maintenance").click()
+    page.get_by_label("Agents", exact=True).fill("gpu-*")
+    page.get_by_label("Until").fill("soon")
+    page.get_by_role("button", name="Preview").press("Enter")
+    expect(page.locator("[name=end][aria-invalid]")).to_be_focused()
+    assert "400" in browser_errors.pop()
+    page.get_by_label("Until").fill("2h")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("region", name="Preview")).to_contain_text("1 would be evicted")
+    page.get_by_role("button", name="Schedule").click()
+
+    expect(page.locator("#emptied")).to_contain_text("0 of 1")
+    expect(page.locator(f"#job-{job}")).to_contain_text("Stopping")
+    assert accessibility_findings(page) == []
+    release.touch()
+    expect(page.locator("#emptied")).to_contain_text("1 of 1")
+
+    page.route("**/charts/hours/*", lambda route: route.fulfill(status=503), times=1)
+    page.get_by_role("link", name="Accounting").click()
+    expect(page.locator(".chart[data-state=failed]")).to_contain_text("Trying again")
+    assert "503" in browser_errors.pop()
+    charts_drawn(page)
+    with page.expect_download() as export:
+        page.get_by_role("link", name="Export CSV").click()
+    lines = csv.DictReader(export.value.path().read_text(encoding="utf-8-sig").splitlines())
+    [line] = [line for line in lines if float(line["gpu_hours"])]
+    assert line["role"] == "'=1+1"
+    assert float(line["gpu_hours"]) == pytest.approx(2 * float(line["cpu_hours"]), abs=2e-6)

@@ -160,6 +160,10 @@ def test_a_reservations_amounts_have_fields_of_their_own(browser_in_paris, lab):
         ({"resources": "2"}, "resources"),
     ):
         assert list(browser_in_paris.post(new, {"role": "default", **typed}).context["form"].errors) == [marked]
+    lab.role("small", limit="mem:1GiB")
+    assert list(browser_in_paris.post(new, {"role": "small", "cpus": 1, "mem": "2GiB"}).context["form"].errors) == [
+        "mem"
+    ]
     _, url = save(browser_in_paris, new, role="default", cpus="2", mem="16 GiB", resources="licences:1")
     save(browser_in_paris, f"{url}edit/", cpus="")
     assert Reservation.objects.get().amounts == {"mem": 16_384_000, "licences": 1000}

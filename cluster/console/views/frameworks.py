@@ -10,9 +10,12 @@ from django.db.models import Case, Count, QuerySet, TextField, Value, When
 from django.db.models.functions import Cast
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils import timezone
 
+from allocation.amounts import counted
 from allocation.parcels import Parcel
+from cluster.console import bulk
 from cluster.console.access import SignedInRequest, action, page
 from cluster.console.job_rows import JobRow, job_rows, listed_jobs
 from cluster.console.listing import Box, Listing
@@ -30,6 +33,7 @@ from cluster.workloads.models import State, Task
 JOBS_A_PAGE = 20
 MOST_OFFERS = 10
 BOXES = {"search": Box("Name", "Part of a name"), "role": Box("Role"), "owner": Box("Owner")}
+FRAMEWORKS = Framework.objects.select_related("owner")
 STANDING = Case(
     When(removed_at__isnull=False, then=Value(FrameworkState.REMOVED)),
     When(connected=True, then=Value(FrameworkState.CONNECTED)),
@@ -52,7 +56,7 @@ class Launch(NamedTuple):
 
 @page
 def framework_list(request: SignedInRequest) -> HttpResponse:
-    newest_first = Framework.objects.select_related("owner").annotate(standing=STANDING).order_by("standing", "-id")
+    newest_first = FRAMEWORKS.annotate(standing=STANDING).order_by("standing", "-id")
     listing = Listing(request.GET, FrameworkFilter, newest_first, BOXES)
     frameworks = listing.page()
     context = {
@@ -60,13 +64,14 @@ def framework_list(request: SignedInRequest) -> HttpResponse:
         "tabs": listing.state_tabs(FrameworkState.values, "standing"),
         "page": frameworks,
         "rows": _rows(list(frameworks)),
+        "picking": any(not row.removed_at and services.may_tear_down(request.user, row) for row in frameworks),
     }
     return render(request, "console/frameworks/list.html", context, status=listing.status)
 
 
 @page
 def framework_detail(request: SignedInRequest, id: int) -> HttpResponse:
-    now, framework = timezone.now(), by_id(Framework.objects.select_related("owner"), id)
+    now, framework = timezone.now(), by_id(FRAMEWORKS, id)
     listing = Listing(request.GET, JobFilter, listed_jobs().filter(launch__framework=framework), {})
     jobs, filters = listing.page(size=JOBS_A_PAGE), framework.filters.filter(until__gt=now)
     context = {
@@ -86,20 +91,36 @@ def framework_detail(request: SignedInRequest, id: int) -> HttpResponse:
 
 
 @action
-def teardown(request: SignedInRequest, id: int) -> HttpResponse:
+def teardown(request: SignedInRequest, id: int | None = None) -> HttpResponse:
+    """One, or those picked from the list."""
     require(request.user, Level.MEMBER, "tear frameworks down")
-    framework = by_id(Framework.objects.select_related("owner"), id)
-    if not services.may_tear_down(request.user, framework):
+    one = None if id is None else by_id(FRAMEWORKS, id)
+    if one and not services.may_tear_down(request.user, one):
         require(request.user, Level.OPERATOR, "tear down somebody else's framework")
-    if framework.removed_at:
-        messages.info(request, f"{framework.name} had already been removed.")
-    elif request.method == "POST":
-        services.teardown(framework, by=request.user)
-        messages.success(request, f"{framework.name} is torn down.")
-    else:
-        context = {"framework": framework, "figures": _rows([framework])[0], "grace": current_policy().grace}
-        return render(request, "console/frameworks/teardown.html", context)
-    return redirect("console:framework", framework.pk)
+    back = reverse("console:framework", args=[id]) if one else bulk.list_url(request, "frameworks")
+    if one and one.removed_at:
+        messages.info(request, f"{one.name} had already been removed.")
+        return redirect(back)
+    picked = FRAMEWORKS.filter(pk=one.pk) if one else bulk.picked(request, FrameworkFilter, FRAMEWORKS)
+    chosen = [row for row in picked.filter(removed_at=None) if services.may_tear_down(request.user, row)]
+    if request.method == "POST":
+        for framework in chosen:
+            services.teardown(framework, by=request.user)
+        subject = one.name if one else counted(len(chosen), "framework")
+        messages.success(request, f"{subject} {'is' if len(chosen) == 1 else 'are'} torn down.")
+        return redirect(back)
+    rows = _rows(chosen)
+    context = {
+        "framework": one,
+        "ids": [row.pk for row in chosen],
+        "rows": sorted(rows, key=lambda row: -row.tasks)[: bulk.MOST_SHOWN],
+        "tasks": sum(row.tasks for row in rows),
+        "offers": sum(row.offers for row in rows),
+        "passed_over": picked.count() - len(chosen),
+        "grace": current_policy().grace,
+        "back": back,
+    }
+    return render(request, "console/frameworks/teardown.html", context)
 
 
 def _rows(frameworks: Sequence[Framework]) -> list[FrameworkRow]:

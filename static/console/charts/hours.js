@@ -25,7 +25,7 @@ export function hours({ unit, step, parts, ticks, roles, used, lost, waits }, { 
     const blank = drawn.every((trace) => trace.y.every((value) => !value));
     const yaxis = { rangemode: "tozero", tickformat: ",~r", nticks: 6, fixedrange: true, ...(blank && { range: [0, 1], showticklabels: false }) };
     const annotations = blank ? [{ text: "None in this period", xref: "paper", yref: "paper", x: 0.5, y: 0.5, showarrow: false, bgcolor: colour("surface") }] : [];
-    const layout = { height, barmode: "stack", bargap: 0.25, xaxis: axis(width < 500 ? 4 : most), yaxis, annotations };
+    const layout = { height, margin: { l: 44, r: 8, t: 8, b: 24 }, barmode: "stack", bargap: 0.25, xaxis: axis(width < 500 ? 4 : most), yaxis, annotations };
     return { key, title, description: `${title}, from ${parts[0]} to ${parts.at(-1)}`, wantsLegend: true, traces: drawn, layout };
   };
   const longest = Math.max(0, ...waits.flat());
