@@ -19,6 +19,9 @@ from cluster.mesos_json.loose import Json
 from cluster.tenancy import audit
 from cluster.workloads.lifecycle import cancel_jobs
 
+BACKLOG = 20
+"""With this many updates to work through, a framework does not miss the next until the server's round sends them."""
+
 _REASON = "REASON_RECONCILIATION"
 _STILL_TRUE = ("executor_id", "healthy", "check_status", "labels", "container_status")
 # In plain SQL, because it is by far the commonest call.
@@ -31,6 +34,7 @@ _PUT_OFF = f"""
     UPDATE {Update._meta.db_table} SET due_at = %s WHERE framework_id = %s AND due_at < %s
     AND sent_at >= (SELECT MIN(sent_at) FROM {Update._meta.db_table} WHERE uuid = %s)
 """
+_IS_BEHIND = f"SELECT 1 FROM {Update._meta.db_table} WHERE framework_id = %s AND times_sent > 0 LIMIT 1 OFFSET %s"
 
 
 def kill(
@@ -57,7 +61,9 @@ def acknowledge(framework: Framework, task_id: str, uuid: str, now: datetime) ->
         cursor.execute(_PUT_OFF, [later, framework.pk, soon, uuid])
         cursor.execute(_ACKNOWLEDGE, [uuid, framework.pk, task_id])
         if cursor.rowcount:
-            wake_frameworks([framework.pk])
+            cursor.execute(_IS_BEHIND, [framework.pk, BACKLOG - 1])
+            if cursor.fetchone() is None:
+                wake_frameworks([framework.pk])
 
 
 def reconcile(framework: Framework, asked: Mapping[str, str | None], now: datetime) -> None:

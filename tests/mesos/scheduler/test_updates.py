@@ -10,6 +10,7 @@ from django.utils import timezone
 from cluster.cycles.changes import change
 from cluster.fleet.liveness import make_unreachable, welcome_back
 from cluster.fleet.models import Agent
+from cluster.frameworks import tracking
 from cluster.frameworks.endings import agents_gone
 from cluster.frameworks.expendable import expendable_transaction
 from cluster.frameworks.models import TaskState, Update
@@ -68,6 +69,22 @@ def test_a_framework_that_is_behind_is_sent_again_only_what_it_skipped(scheduler
     Update.objects.update(due_at=timezone.now())
     scheduler.acknowledge(sent[acknowledged])
     assert states(scheduler) == sent_again
+
+
+def test_a_framework_that_is_far_behind_gets_its_next_updates_together(scheduler, agent, monkeypatch):
+    offer, ids = scheduler.offer(agent), [str(number) for number in range(tracking.BACKLOG + 1)]
+    scheduler.launch(offer, *(task(id, offer, cpus=0.1) for id in ids))
+    for id in ids:
+        report(id, "TASK_STARTING")
+        report(id, "TASK_RUNNING")
+    first, second, *_ = scheduler.statuses()
+    woken = []
+    monkeypatch.setattr(tracking, "wake_frameworks", woken.extend)
+    scheduler.acknowledge(first)
+    assert (woken, Lookout().frameworks_with_news()) == ([], {scheduler.row.pk})
+    scheduler.acknowledge(second)
+    assert woken == [scheduler.row.pk]
+    assert scheduler.verdicts() == [(id, "TASK_RUNNING", None) for id in ids[:2]]
 
 
 def test_the_next_stream_gets_what_was_not_acknowledged(scheduler, member, offer):
