@@ -97,7 +97,9 @@ def test_a_form_that_is_sent_twice_makes_one_job(console):
 def test_a_job_that_can_never_fit_is_warned_of(console, lab):
     lab.agent(resources="cpus:8")
     assert 'class="note warning"' not in markup(console.post(NEW, PLAIN | {"cpus": "8"}, follow=True))
-    assert 'class="note warning"' in markup(console.post(NEW, PLAIN | {"cpus": "9"}, follow=True))
+    warned = console.post(NEW, PLAIN | {"cpus": "9"}, follow=True)
+    assert 'class="note warning"' in markup(warned)
+    assert "cannot run in full as things stand. A task asks for 9 CPUs" in words(warned)
 
 
 @pytest.mark.parametrize("value", ["no", "010", "1e3", "1.0", "a: b", "null", "é\n\ttab ", "<<", "", 0.1, None])

@@ -26,7 +26,9 @@ from cluster.workloads.services.priority import require_prioritise, set_prioriti
 
 
 class PriorityForm(ConsoleForm):
-    priority = line("Priority", "A whole number. Higher goes first; the usual is 0.", required=True, autofocus="")
+    priority = line(
+        "Priority", "A whole number. Higher goes first; the usual is 0.", required=True, autofocus="", size="12"
+    )
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def _answer(
 ) -> HttpResponse:
     if form.is_valid():
         with form.marking(), refusals_as_bad_input("role"):
-            return _announced(request, _submitted(request, form, replaced))
+            return _announced(request, _submitted(request, form, replaced), replaced)
     return render(request, "console/jobs/submit.html", {**context, "form": form}, status=form.status)
 
 
@@ -80,10 +80,11 @@ def _submitted(request: SignedInRequest, form: Submission, replaced: Job | None)
     return jobs
 
 
-def _announced(request: SignedInRequest, jobs: list[Job]) -> HttpResponse:
+def _announced(request: SignedInRequest, jobs: list[Job], replaced: Job | None) -> HttpResponse:
     is_one = len(jobs) == 1
-    messages.success(request, f"Job {jobs[0].pk} is submitted." if is_one else f"{len(jobs):,} jobs are submitted.")
-    warnings = [(id, sentence) for id, sentences in warnings_for(jobs).items() for sentence in sentences]
-    for id, sentence in warnings[:MOST_WARNINGS]:
-        messages.warning(request, sentence if is_one else f"Job {id}: {sentence}")
+    done = f"Job {jobs[0].pk} is submitted." if is_one else f"{len(jobs):,} jobs are submitted."
+    messages.success(request, f"{done} Job {replaced.pk} is cancelled." if replaced else done)
+    warnings = [(id, sentences) for id, sentences in warnings_for(jobs).items() if sentences]
+    for id, sentences in warnings[:MOST_WARNINGS]:
+        messages.warning(request, " ".join([f"Job {id} cannot run in full as things stand.", *sentences]))
     return redirect("console:job", jobs[0].pk) if is_one else redirect("console:jobs")
