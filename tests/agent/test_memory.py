@@ -18,7 +18,7 @@ LIMITS = Limits(mem=64 * MIB)
 def python(code, pids):
     """Each of its processes notes its pid once it has done that, and stays."""
     ending = f"print(os.getpid(), file=open({str(pids)!r}, 'a'), flush=True); time.sleep(600)"
-    return sys.executable, "-S", "-c", f"import mmap, os, time\n{code}\n{ending}"
+    return sys.executable, "-S", "-c", f"import mmap, os, tempfile, time\n{code}\n{ending}"
 
 
 def taking(mebibytes):
@@ -33,8 +33,9 @@ WITHIN = {  # what it does, and in how many processes
     "its own": (taking(40), 1),
     "shared since a fork": (f"{taking(40)}; os.fork(); os.fork()", 4),
     "shared memory": (f"{mapping(f'-1, {40 * MIB}', 'pages[at] = 1')}\nos.fork()\nsum(pages[::4096])", 2),
-    "a mapped file": (
-        f"file = open('f', 'w+b'); file.truncate({100 * MIB})\n{mapping('file.fileno(), 0', 'pages[at]')}",
+    "a mapped file": (  # not in /tmp, which may be memory
+        f"file = tempfile.TemporaryFile(dir='/var/tmp'); file.truncate({100 * MIB})\n"
+        + mapping("file.fileno(), 0", "pages[at]"),
         1,
     ),
     "addresses that it never touches": (f"pages = mmap.mmap(-1, {1024 * MIB})", 1),

@@ -125,3 +125,14 @@ def test_the_console_names_failed_devices_and_strays(agent, client, admin):
     assert "1 GPU has failed" in overview
     assert "1 process runs on a GPU that it was not given" in overview
     assert "Free 2 2 whole devices" in words(client.get("/ui/gpus/"))
+
+
+def test_an_agent_whose_every_device_has_failed_is_still_shown(agent, job, runner, client, admin):
+    client.force_login(admin)
+    tell(agent, faults=dict.fromkeys(range(3), "Xid 79"))
+    runner.cycle()
+
+    assert "Free 0 0 whole devices" in words(client.get("/ui/gpus/"))
+    assert "3 GPUs failed" in words(client.get("/ui/agents/"))
+    assert "GPUs 0, 1, 2 have failed" in words(client.get("/ui/agents/node-1/"))
+    assert "gpus" not in snapshot()["agents"][0]["resources"]
