@@ -16,7 +16,6 @@ from cluster.mesos_json.loose import Json, to_bytes
 HEARTBEAT_SECONDS = 15
 UNREAD_SECONDS = 30
 PIECE_BYTES = 64 * 1024
-CHALLENGE = {"WWW-Authenticate": 'Basic realm="Evenhand"'}
 HEARTBEAT: Json = {"type": "HEARTBEAT"}
 
 Headers = Mapping[str, str]

@@ -1,11 +1,7 @@
-"""What v0 routes and v1 calls share: who is calling, what a failure is answered with, and a few deeds."""
+"""What v0 routes and v1 calls share: who is calling, and a few deeds."""
 
-import logging
 from http import HTTPStatus
 from typing import NamedTuple
-
-from django.core.exceptions import PermissionDenied
-from django.db import InterfaceError, OperationalError
 
 from allocation.errors import BadInput, quoted
 from allocation.marks import principal_in
@@ -15,15 +11,10 @@ from cluster.frameworks.services import teardown
 from cluster.gateway.wire import Refused
 from cluster.mesos.operator.agents import find_agent
 from cluster.mesos.operator.frameworks import find_framework
-from cluster.mesos.streams import CHALLENGE, Headers
 from cluster.mesos_json.resources import allocation_roles, parse_parcel
-from cluster.tenancy.logins import HOW_TO_SIGN_IN, BadLogin, Login, Throttled, log_in_by_header
+from cluster.tenancy.logins import HOW_TO_SIGN_IN, BadLogin, Login, log_in_by_header
 from cluster.tenancy.models import Level, User
 from cluster.tenancy.permissions import require
-
-logger = logging.getLogger(__name__)
-
-FAILURES = (Refused, BadLogin, Throttled, PermissionDenied, BadInput, OperationalError, InterfaceError)
 
 
 class Caller(NamedTuple):
@@ -35,12 +26,6 @@ class Caller(NamedTuple):
         return self.login is None
 
 
-class Failure(NamedTuple):
-    status: HTTPStatus
-    text: str
-    headers: Headers = {}
-
-
 def log_in(authorization: str, address: str, *, from_a_page: bool = False) -> Caller:
     """A page in somebody's browser can reach servers that its author cannot, so it is never let in without a login."""
     if authorization:
@@ -49,24 +34,6 @@ def log_in(authorization: str, address: str, *, from_a_page: bool = False) -> Ca
     if not from_a_page and (user := anonymous_user()):
         return Caller(user, None)
     raise BadLogin(f"This needs a login. {HOW_TO_SIGN_IN}")
-
-
-def failure_of(error: Exception, caller: Caller | None = None) -> Failure:
-    """For one of `FAILURES`. Some clients send their login only once they have been asked for it."""
-    match error:
-        case Refused():
-            return Failure(error.status, str(error))
-        case Throttled():
-            return Failure(HTTPStatus.TOO_MANY_REQUESTS, str(error), {"Retry-After": str(error.retry_after)})
-        case PermissionDenied() if caller and not caller.is_anonymous:
-            return Failure(HTTPStatus.FORBIDDEN, str(error))
-        case BadLogin() | PermissionDenied():
-            return Failure(HTTPStatus.UNAUTHORIZED, str(error), CHALLENGE)
-        case BadInput():
-            is_conflict = isinstance(error, services.Conflict)
-            return Failure(HTTPStatus.CONFLICT if is_conflict else HTTPStatus.BAD_REQUEST, str(error))
-    logger.error("The database did not answer: %s", error)
-    return Failure(HTTPStatus.SERVICE_UNAVAILABLE, "The database did not answer. Try again.", {"Retry-After": "1"})
 
 
 def unbuilt(what: str) -> Refused:

@@ -11,7 +11,8 @@ from typing import Any
 from allocation.errors import BadInput
 from cluster.gateway.database import Database
 from cluster.gateway.wire import Refused, Request, Scope, Send
-from cluster.mesos.operator.calls import FAILURES, Caller, failure_of, log_in
+from cluster.mesos.failures import FAILURES, PAUSE_SECONDS, failure_of
+from cluster.mesos.operator.calls import Caller, log_in
 from cluster.mesos.operator.events import Follower, latest_revision
 from cluster.mesos.operator.v1 import Envelope
 from cluster.mesos.streams import Stream, answer_plainly, check_media
@@ -23,7 +24,6 @@ MOST_STREAMS = 50
 """Each keeps a note of every running task."""
 LONGEST_SUBSCRIBE = 4096
 LONGEST_CHUNKED = 2**20
-PAUSE_SECONDS = 1.0  # before a refusal, which pymesos answers by trying again at once
 
 _PATH = re.compile(r"(/master)?/api/v1(/.*)?", re.DOTALL)
 

@@ -10,8 +10,9 @@ from django.http import HttpRequest, HttpResponse
 
 from allocation.errors import BadInput
 from cluster.gateway.wire import Refused
+from cluster.mesos.failures import FAILURES, failure_of
 from cluster.mesos.master import Address
-from cluster.mesos.operator.calls import FAILURES, Caller, failure_of, log_in
+from cluster.mesos.operator.calls import Caller, log_in
 from cluster.mesos_json.loose import read_json
 from cluster.rest.settings import MOST_BODY_BYTES
 
@@ -66,7 +67,7 @@ def answer(call: Call, handlers: Mapping[str, Handler], *, is_open: bool = False
             _ = call.caller
         result = handlers[method](call)
     except FAILURES as error:
-        return _plain(*failure_of(error, call.known_caller))
+        return _plain(*failure_of(error, is_anonymous=call.known_caller is None or call.known_caller.is_anonymous))
     if isinstance(result, HttpResponse):
         return result
     if result is None or isinstance(result, HTTPStatus):

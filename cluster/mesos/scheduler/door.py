@@ -1,7 +1,6 @@
 """POST /api/v1/scheduler. An open stream costs no thread and no database connection."""
 
 import asyncio
-import logging
 import re
 import uuid
 from collections.abc import Collection
@@ -9,29 +8,23 @@ from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 
-from django.core.exceptions import PermissionDenied
 from django.db import Error as DatabaseError
 from django.utils import timezone
 
-from allocation.errors import BadInput
 from cluster.cycles import wakeups
 from cluster.frameworks.news import Lookout, Place, read_news
 from cluster.frameworks.presence import Keeper, streams_ended
 from cluster.gateway.database import Database, repeat
 from cluster.gateway.wire import Refused, Request, Scope, Send
+from cluster.mesos.failures import FAILURES, PAUSE_SECONDS, failure_of
 from cluster.mesos.scheduler.reception import Envelope, Subscribed, TurnedAway, receive
-from cluster.mesos.streams import CHALLENGE, Headers, Stream, answer_plainly, check_media
+from cluster.mesos.streams import Stream, answer_plainly, check_media
 from cluster.rest.settings import MOST_BODY_BYTES
-from cluster.tenancy.logins import BadLogin, Throttled
-
-logger = logging.getLogger(__name__)
 
 CALL_THREADS = 2
 STREAM_THREADS = 2
 ROUND_SECONDS = 1.0
 GATHER_SECONDS = 0.02  # between readings, so that a busy stream sends bursts
-PAUSE_SECONDS = 1.0  # before a refusal that clients answer by trying again at once
-REFUSALS = (Refused, BadInput, PermissionDenied, BadLogin, Throttled, DatabaseError)
 
 _PATH = re.compile(r"(/master)?/api/v1/scheduler(/.*)?", re.DOTALL)
 
@@ -54,8 +47,8 @@ class SchedulerDoor:
     async def serve(self, request: Request, send: Send) -> None:
         try:
             outcome = await self._calls.run(partial(receive, await self._open(request)))
-        except REFUSALS as error:
-            status, text, headers = refusal_for(error)
+        except FAILURES as error:
+            status, text, headers = failure_of(error)
             if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
                 await asyncio.sleep(PAUSE_SECONDS)
             await answer_plainly(send, status, text, headers)
@@ -143,19 +136,3 @@ class SchedulerDoor:
     def _wake_from_any_thread(self, frameworks: Collection[int]) -> None:
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._wake, frameworks)
-
-
-def refusal_for(error: Exception) -> tuple[HTTPStatus, str, Headers]:
-    match error:
-        case Refused():
-            return error.status, str(error), {}
-        case BadLogin():
-            return HTTPStatus.UNAUTHORIZED, str(error), CHALLENGE
-        case Throttled():
-            return HTTPStatus.TOO_MANY_REQUESTS, str(error), {"Retry-After": str(error.retry_after)}
-        case PermissionDenied():
-            return HTTPStatus.FORBIDDEN, str(error), {}
-        case DatabaseError():
-            logger.warning("The database did not answer a framework's call: %s", error)
-            return HTTPStatus.SERVICE_UNAVAILABLE, "The server cannot use its database", {}
-    return HTTPStatus.BAD_REQUEST, str(error), {}

@@ -13,7 +13,7 @@ from cluster.frameworks.models import Framework, FrameworkTask, Offer
 from cluster.frameworks.news import read_news
 from cluster.frameworks.presence import streams_ended
 from cluster.frameworks.statuses import Status, record_statuses
-from cluster.mesos.scheduler.door import REFUSALS, refusal_for
+from cluster.mesos.failures import FAILURES, failure_of
 from cluster.mesos.scheduler.reception import Envelope, Subscribed, receive
 from cluster.mesos_json.resources import parse_parcel
 from cluster.tenancy.services import create_token
@@ -34,8 +34,8 @@ def post(body, authorization="", stream_id=""):
         return receive(Envelope(json.dumps(body).encode(), authorization, stream_id, "127.0.0.1", "master:5050")), ""
     except DatabaseError:
         raise
-    except REFUSALS as error:
-        return refusal_for(error)[:2]
+    except FAILURES as error:
+        return failure_of(error)[:2]
 
 
 class Inside(Caller):
