@@ -140,7 +140,7 @@ def test_what_does_not_fit_or_differs_from_what_is_here_is_left_and_said():
     translation = translated(ANSWERS["slaves"], resources="cpus:8", reservations=here)
     assert [entry["role"] for entry in translation.document()["reservations"]] == ["web/edge"]
     assert [omission.why for omission in translation.omissions[-2:]] == [
-        "the agent does not have that much here",
+        "here the agent is short of disk, ports",
         "it is here already with other resources (reservation 7); change that instead",
     ]
     sums_only = {"hostname": "node-1", "reserved_resources": {"eng": {"cpus": 1}}}

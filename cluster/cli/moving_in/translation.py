@@ -129,8 +129,9 @@ class Translation:
                 title = f"the reservation of {describe(part.countable())} for {origin.role} on {name}"
                 if self._agents[name]["state"] == "unreachable":
                     self._omit(title, "the agent is unreachable; run this again once it is back")
-                elif not room.covers(Parcel({PLAIN: part})):
-                    self._omit(title, "the agent does not have that much here")
+                elif lacking := Parcel({PLAIN: part}) - room:
+                    names = ", ".join(sorted(lacking.flat().countable()))
+                    self._omit(title, f"here the agent is short of {names}")
                 else:
                     room -= Parcel({PLAIN: part})
                     self._add_reservation(title, name, origin, part)
