@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from allocation.amounts import PORTS, UNIT, Amounts, describe, describe_amount
 from allocation.books import Books
-from allocation.books.agents import Agent, Reservation, in_force, unused_parts, usage_by_role
+from allocation.books.agents import Agent
+from allocation.books.reservations import Reservation, in_force, unused_parts, usage_by_role
 from allocation.errors import BadInput
 from allocation.names import is_within, lineage
 from allocation.promises import firm_runs

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from allocation.amounts import UNIT
-from allocation.books.agents import Agent, in_force, unused_parts, usage_by_role
+from allocation.books.agents import Agent
 from allocation.books.ledger import Ledger
+from allocation.books.reservations import in_force, unused_parts, usage_by_role
 from allocation.books.roles import Role
 from allocation.books.work import STOPPING, Job, Run, Shape
 from allocation.vectors import FIELD, GPUS_SHIFT, Mask, Vector, fits, greatest, less, mask_of

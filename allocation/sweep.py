@@ -1,7 +1,6 @@
 """One pass over everyone who waits, in the order of rules 4 to 10. Each in turn starts, evicts, or is passed over."""
 
 from collections import Counter, defaultdict
-from itertools import chain
 
 from allocation.books.roles import Kind, Role
 from allocation.books.work import Ask, Group, Job, Shape
@@ -24,7 +23,9 @@ class Sweep:
     ) -> None:
         """There is a `dealer` if there are frameworks."""
         self._dealer = dealer
-        self._rescinder = Rescinder(dealer, starter, evictor) if dealer and dealer.market.offers else None
+        self._rescinder: Rescinder | None = None
+        if dealer and dealer.market.offers and moves.books.queue.waiting_jobs:
+            self._rescinder = Rescinder(dealer, starter, evictor)
         self._moves, self._books, self._starter, self._evictor = moves, moves.books, starter, evictor
         self._waiters = Waiters(moves, displaced)
         self._stuck: set[Ask | Group] = set()  # for the rest of the sweep; a group that has a hold stands for itself
@@ -66,7 +67,7 @@ class Sweep:
                 line.reorder()
                 rivals = self._rivals(line, tier)
             else:
-                self._give_up(group, ask)
+                self._give_up(group, ask, rivals)
             if hold and job.hold is None:
                 return False
         return True
@@ -101,7 +102,7 @@ class Sweep:
             self._roomy, self._unspoken = set(), set()
         self._hopeful = {*asks, *held}
         if self._rescinder and tier is Tier.FAIR_SHARE:
-            self._hopeful.update(filter(self._rescinder.might_help, chain.from_iterable(by_shape.values())))
+            self._hopeful.update(ask for alike in by_shape.values() for ask in alike if self._rescinder.might_help(ask))
         self._hopeful -= self._passed
 
     def _owed(self, kind: Kind) -> set[Ask]:
@@ -146,12 +147,12 @@ class Sweep:
         self._hopeful.discard(who)
         return who
 
-    def _give_up(self, group: Group, ask: Ask) -> None:
+    def _give_up(self, group: Group, ask: Ask, rivals: Rivals | None) -> None:
         self._stuck.add(self._pass_over(group, ask))
         if self._roomy and (self._looked_at != self._moves.count or group.shape not in self._books.full):
             self._roomy = self._reach.narrowed(still_with_room(self._books, self._roomy, group.shape), [group.shape])
             self._looked_at = self._moves.count
-        if self._waiters.note(group, ask):
+        if self._waiters.note(group, ask, rivals.contested if rivals else None):
             self._unspoken = self._waiters.unspoken(self._unspoken, self._reach)
             self._stuck.add(self._pass_over(group, ask))  # it may have a hold now
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import chain, islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from allocation import devices
 from allocation.amounts import GPUS, PORTS, UNIT
 from allocation.attributes import AGENT, GPU_MODEL
 from allocation.books.bundles import Bundle
 from allocation.books.log import Log
+from allocation.books.reservations import Reservation, in_force, unused_parts, usage_by_role
 from allocation.books.roles import Role
 from allocation.books.work import KEPT, STOPPING, Run, Shape
-from allocation.parcels import UNMARKED, Origin
+from allocation.parcels import Origin
 from allocation.ranges import Ranges, common, joined, numbers_in, ranges_of, without
 from allocation.specs import NEVER, AgentSpec, Notice
 from allocation.vectors import (
@@ -27,7 +28,6 @@ from allocation.vectors import (
     Mask,
     Vector,
     fits,
-    least,
     less,
     mask_of,
     times_within,
@@ -42,15 +42,6 @@ if TYPE_CHECKING:
 # value lost, free GPUs, other free room, and the agent's place in the order of names.
 SLACK_SHIFT, FREE_GPUS_SHIFT, LOSS_SHIFT, BORROW_SHIFT, PREFER_SHIFT = 20, 84, 106, 142, 145
 ORDER = (1 << SLACK_SHIFT) - 1
-
-
-class Reservation(NamedTuple):
-    role: Role
-    amounts: Vector
-    start: float
-    end: float
-    mark: str = UNMARKED
-    ports: Ranges = ()
 
 
 class Zone:
@@ -274,30 +265,3 @@ class Agent:
         before, self.untaken = self.untaken, unused_parts(self.reserved, self.firm_by_role)
         for role, untaken in self.untaken.items():
             role.untaken += untaken - before.get(role, 0)
-
-
-def in_force(reservations: Iterable[Reservation], at: float) -> dict[Role, Vector]:
-    """By role, the deepest first."""
-    reserved: dict[Role, Vector] = {}
-    for reservation in sorted(reservations, key=lambda reservation: -len(reservation.role.lineage)):
-        if reservation.start <= at < reservation.end:
-            reserved[reservation.role] = reserved.get(reservation.role, 0) + reservation.amounts
-    return reserved
-
-
-def usage_by_role(runs: Iterable[Run]) -> dict[Role, Vector]:
-    usage: dict[Role, Vector] = {}
-    for run in runs:
-        for role, amounts in run.inside():
-            usage[role] = usage.get(role, 0) + amounts
-    return usage
-
-
-def unused_parts(reserved: Mapping[Role, Vector], usage: Mapping[Role, Vector]) -> dict[Role, Vector]:
-    """A task fills its own role's reservation first, and then those of the roles above."""
-    covered: dict[Role, Vector] = {}
-    for role, amounts in reserved.items():
-        inside = sum(used for user, used in usage.items() if user.is_within(role))
-        inside -= sum(used for deeper, used in covered.items() if deeper.is_within(role))
-        covered[role] = least(inside, amounts)
-    return {role: amounts - covered[role] for role, amounts in reserved.items()}

@@ -33,6 +33,10 @@ class Bundle:
         self.ports = joined(bounds for _, _, ports in lots for bounds in ports)
         self._parcel: Parcel | None = None
 
+    @property
+    def unreserved(self) -> Vector:
+        return sum(vector for owner, vector in self.inside if owner.parent is None)
+
     def parcel(self, layout: Layout) -> Parcel:
         if self._parcel is None:
             self._parcel = unpacked(self.lots, layout)

@@ -8,8 +8,9 @@ from operator import or_
 from typing import Any, NamedTuple, TypeVar
 
 from allocation.attributes import Attribute
-from allocation.books.agents import FREE_GPUS_SHIFT, SLACK_SHIFT, Agent, Reservation, Zone
+from allocation.books.agents import FREE_GPUS_SHIFT, SLACK_SHIFT, Agent, Zone
 from allocation.books.log import Log
+from allocation.books.reservations import Reservation
 from allocation.books.roles import RoleTree
 from allocation.books.windows import Windows
 from allocation.books.work import Shape

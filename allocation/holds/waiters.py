@@ -1,6 +1,6 @@
 """Who is first in order for which room, and so may hold it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from allocation.books import Books
 from allocation.books.agents import Agent
@@ -36,8 +36,11 @@ class Waiters:
                 hosts ^= hosts & agents
         return hosts
 
-    def note(self, group: Group, ask: Ask) -> bool:
-        """Gives it a hold if that is its due. True if it waits for room that no earlier job waits for."""
+    def note(self, group: Group, ask: Ask, contested: Callable[[Group, Ask], AgentSet] | None = None) -> bool:
+        """Gives it a hold if that is its due. True if it waits for room that no earlier job waits for.
+
+        `contested` tells where a framework waits before it.
+        """
         books, job, now = self._books, group.job, self._moves.now
         first_for = 0
         for shape in ask.shapes:
@@ -53,8 +56,10 @@ class Waiters:
             self._moves.count += 1
         if job.hold is None and due_at > now:
             self._moves.wake(due_at)
-        elif job.hold is None and not self._hold(group, ask, usable & first_for, usable):
-            return False
+        elif job.hold is None:
+            allowed = usable & first_for & ~(contested(group, ask) if contested else 0)
+            if not self._hold(group, ask, allowed, usable):
+                return False
         self._wanted[ask.mask] = self._wanted.get(ask.mask, 0) | usable
         return True
 

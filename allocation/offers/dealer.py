@@ -15,7 +15,7 @@ from allocation.offers.stock import Stocks
 from allocation.parcels import PLAIN
 from allocation.plan import Offered, Rescind
 from allocation.specs import NEVER
-from allocation.vectors import FIELD, GPUS_SHIFT, GUARD, Vector, less
+from allocation.vectors import FIELD, GPUS_MASK, GPUS_SHIFT, GUARD, Vector, less
 
 _make = tuple.__new__  # half the cost of a named tuple's own constructor
 
@@ -44,12 +44,13 @@ class Dealer:
         """Jobs then come first there, whatever the order."""
         return self.market.circling.get(agent.name, NEVER) + self.books.policy.offer_timeout <= self.moves.now
 
+    def admitted_to(self, agent: Agent) -> SeatSet:
+        seats = self.market.seats
+        return seats.eager & seats.take_gpus if self._keeps_gpu_agents and agent.capacity & GPUS_MASK else seats.eager
+
     def takers(self, agent: Agent, stock: Lots) -> SeatSet:
         """Those who might be offered some of the stock."""
-        seats = self.market.seats
-        takers = seats.eager
-        if self._keeps_gpu_agents and agent.capacity >> GPUS_SHIFT & FIELD:
-            takers &= seats.take_gpus
+        takers = self.admitted_to(agent)
         if not (takers and self.stocks.is_enough(stock)):
             return 0
         filters = self.market.filters

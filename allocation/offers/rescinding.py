@@ -119,8 +119,7 @@ class Rescinder:
 
     def _breaks_quota(self, offer: Offer, ask: Ask, is_for_good: bool) -> bool:
         """Before it is put back. What it has from reservations counts in limits and promises already."""
-        role = offer.seat.role
-        need = sum(vector for owner, vector in offer.bundle.inside if owner.parent is None)
+        role, need = offer.seat.role, offer.bundle.unreserved
         mask = mask_of(need) & ask.mask
         covered = {
             above: sum(vector for owner, vector in offer.bundle.inside if owner.is_within(above))

@@ -25,7 +25,9 @@ def review_offers(dealer: Dealer) -> None:
     if fleet is not books.fleet:
         quotas = [role for role in books.configuration.roles if role != RoleSpec(role.name)]
         for offer in list(market.offers.values()):
-            if quotas_before not in (None, quotas) or not stands(dealer, offer):
+            # Books that have just been loaded do not know under which quotas an offer was made.
+            is_outdated = _is_over_a_limit(offer) if quotas_before is None else quotas_before != quotas
+            if is_outdated or not stands(dealer, offer):
                 dealer.rescind(offer)
         market.reviewed = books.fleet, quotas
     for opens in books.fleet.windows.times:
@@ -33,6 +35,11 @@ def review_offers(dealer: Dealer) -> None:
             break
         for offer in [offer for agent in books.fleet.windows.agents_at[opens] for offer in agent.offers]:
             dealer.rescind(offer)
+
+
+def _is_over_a_limit(offer: Offer) -> bool:
+    mask = mask_of(offer.bundle.unreserved)
+    return any(not fits(role.limit, role.used + role.idle & role.limit_mask & mask) for role in offer.seat.role.limited)
 
 
 def stands(dealer: Dealer, offer: Offer) -> bool:

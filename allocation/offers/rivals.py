@@ -1,11 +1,15 @@
 """Frameworks that come before a job in order are served before it, but no further than is fair (rule 22)."""
 
+from collections import Counter
+from functools import reduce
 from heapq import heapify, heappop, heapreplace
+from math import ceil, inf
 from typing import Any
 
 from allocation.books.agents import Agent
 from allocation.books.bundles import Lots
-from allocation.books.roles import Account
+from allocation.books.fleet import AgentSet
+from allocation.books.roles import Account, Role
 from allocation.books.seats import Seat, SeatSet
 from allocation.books.work import Ask, Group, Job
 from allocation.offers.dealer import Dealer
@@ -14,7 +18,7 @@ from allocation.offers.stock import has_only_scraps
 from allocation.order import Line, Tier
 from allocation.quota import has_reservations
 from allocation.shares import measure_for, share
-from allocation.vectors import CPUS_MASK, FIELD, MEM_MASK, least, less
+from allocation.vectors import CPUS_MASK, FIELD, MEM_MASK, Vector, least, less, mask_of, times_within
 
 
 def parting(seat: Seat, job: Job) -> tuple[Account, Account]:
@@ -48,6 +52,40 @@ class Rivals:
                     return True
                 heappop(queue)
         return False
+
+    def contested(self, group: Group, ask: Ask) -> AgentSet:
+        """Where a framework waits for room before a group that cannot start, which then gets no hold (rule 17).
+
+        A framework does not say that it waits. It is taken to, unless it has declined room that a task could use.
+        """
+        market, fleet = self._books.market, self._books.fleet
+        if min(market.circling.values(), default=inf) + self._books.policy.offer_timeout <= self._dealer.moves.now:
+            return 0  # frameworks that sit on offers in turn would never all have a filter at once
+        waiting = market.seats.eager & ~market.sated()
+        ahead = [seat for seat in market.seats if seat.seats & waiting and self._waits_before(seat, group.job, ask)]
+        if not ahead:
+            return 0
+        everyone = sum(seat.seats for seat in ahead)
+        within = Counter[Role]()
+        for seat in ahead:
+            within.update(dict.fromkeys(seat.role.lineage, seat.seats))
+
+        def is_contested(agent: Agent) -> bool:
+            seats = everyone & self._dealer.admitted_to(agent)
+            for reservation in agent.reservations:
+                seats &= within[reservation.role]
+            return bool(seats)
+
+        return fleet.set_of(is_contested)
+
+    def _waits_before(self, seat: Seat, job: Job, ask: Ask) -> bool:
+        headroom = self._dealer.headroom
+        short = headroom.shortfall(seat.role)
+        tier = Tier.OWED if short & ask.mask else Tier.FAIR_SHARE
+        if (tier, self._entry(seat)[0]) > (self._tier, self._line.place_of(job.role, job.owner, job.priority)):
+            return False
+        allowed = reduce(least, headroom.rooms(seat.role).values(), short + headroom.surplus())
+        return not ask.mask & ~mask_of(allowed) and not self._only_poses(seat, job, ask)
 
     def _line_up(self) -> None:
         dealer, market = self._dealer, self._books.market
@@ -137,11 +175,19 @@ class Rivals:
         level = share(theirs.weighed, measure, theirs.weight) + share(ask.need, measure, theirs.weight)
         level = min(level * ours.weight[0] / ours.weight[1], 2)
         most = less(sum(round(level * total) << shift for shift, total in measure), ours.weighed)
-        most = least(most, sum(vector for origin, vector, _ in lots if not origin.revocable))
-        needed = ask.shape.mask | CPUS_MASK | MEM_MASK
-        part = min(((most >> shift & FIELD) / total for shift, total in measure if needed >> shift & 1), default=level)
+        whole = sum(vector for origin, vector, _ in lots if not origin.revocable)
+        needed = [(shift, total) for shift, total in measure if (ask.shape.mask | CPUS_MASK | MEM_MASK) >> shift & 1]
+        each, slots = share(ask.shape.need, measure), times_within(whole, ask.shape.need) if ask.shape.need else 0
+        part = min(_least_part(most, needed), max(_least_part(whole, needed), slots * each), level)
         most = least(most, sum(round(part * total) << shift for shift, total in measure))
+        # Where memory is short, on an agent or under a limit, an even slice would take it all, and so all the CPUs.
+        left_to_the_job = max(slots - ceil(round(part / each, 6)), 0) if each else 0
+        most = least(most, whole - left_to_the_job * ask.shape.need)
         return cut(self._stocks, lots, most, self._line.measured, in_step=-1 if ask.kind else ask.mask)
+
+
+def _least_part(amounts: Vector, totals: list[tuple[int, int]]) -> float:
+    return min(((amounts >> shift & FIELD) / total for shift, total in totals), default=inf)
 
 
 def _may_be_in(tier: Tier, seat: Seat) -> bool:

@@ -36,15 +36,16 @@ class Stages:
         dealer, stocks = self._dealer, self._stocks
         if not (agent.free or agent.revocable):
             return False
+        spent = 0 if agent.reserved or agent.revocable else self._spent
+        if spent and not self._seats & ~spent:
+            return True
         free = stocks.free_on(agent)
         if self._jobs_wait and has_only_scraps(agent):
             dealer.market.withholds_scraps = True  # they would be in the way of whoever gets the CPUs that come free
             return False
         stock = stocks.on(agent, free)
         takers = dealer.takers(agent, stock)
-        waiting, served = takers & self._seats, []
-        if self._spent and not (agent.reserved or agent.revocable):
-            waiting &= ~self._spent
+        waiting, served = takers & self._seats & ~spent, []
         while waiting:
             seat = self._turns.first(waiting)
             allowed = self._owed(seat, stock) if owed_only else self._headroom.surplus()

@@ -7,11 +7,9 @@ from typing import NamedTuple, TypeVar
 
 from allocation.amounts import PORTS
 from allocation.books import Books
-from allocation.books.bundles import unpacked
 from allocation.cycle import run_cycle
 from allocation.documents.base import placed
 from allocation.errors import BadInput, quoted
-from allocation.offers.stock import Stocks
 from allocation.parcels import PLAIN, REVOCABLE, UNMARKED, Origin, Parcel
 from allocation.plan import Plan
 from allocation.ranges import numbers_in
@@ -230,10 +228,12 @@ class Player:
 
     def _free_on(self, name: str) -> Parcel:
         agent = _known(self.books.agents, name, "agent")
-        self.configure()
-        self.books.prepare(self.now)
-        stocks = Stocks(self.books, self.now)
-        return unpacked(stocks.on(agent, stocks.free_on(agent)), self.books.layout)
+        reserved = self._reserved.get(name, Parcel())
+        free = Parcel({PLAIN: agent.spec.resources}) - Parcel({PLAIN: reserved.flat()}) + reserved
+        for bundle in (*(offer.bundle for offer in agent.offers), *(run.group.job.bundle for run in agent.runs)):
+            if bundle:
+                free -= bundle.parcel(self.books.layout)
+        return free
 
 
 def _known(things: dict[str, T], name: str, kind: str, field: str = "") -> T:

@@ -50,7 +50,9 @@ def still_right(plan: Plan, ledger: Ledger, pool: Pool, now: datetime) -> Plan:
         for stop in plan.stops
         if stop.cause is StopCause.TIME_LIMIT or (after == before and stop.for_job not in cancelled)
     ]
-    offers = _offers_still_right(plan, ledger, barred_agents) if after.roles == before.roles else []
+    # An offer names the reservations that it draws on, and those on any agent count toward its role's limits.
+    is_as_promised = (after.roles, after.reservations) == (before.roles, before.reservations)
+    offers = _offers_still_right(plan, ledger, barred_agents) if is_as_promised else []
     return replace(plan, starts=starts, stops=stops, offers=offers)
 
 

@@ -132,6 +132,9 @@ MEANWHILE = {
     "its limit is lowered": lambda admin, web, agent: update_role(
         Role.objects.get(name="web"), {"limit": {"cpus": 1}}, by=admin
     ),
+    "its role is given a reservation elsewhere": lambda admin, web, agent: create_reservation(
+        {"role": "web", "agent": add_agent("n2", "cpus:1").name, "resources": {"cpus": 1}}, by=admin
+    ),
     "the agent is reserved": lambda admin, web, agent: create_reservation(
         {"role": "default", "agent": "n1", "resources": {"cpus": 1}}, by=admin
     ),

@@ -10,6 +10,7 @@ from allocation.constraints import parse_constraint
 from allocation.cycle import run_cycle
 from allocation.names import is_within, lineage
 from allocation.parcels import PLAIN, Parcel
+from allocation.plan import Offered
 from allocation.ranges import numbers_in, ranges_of
 from allocation.resources import Resources, parse_amounts, parse_request, parse_resources
 from allocation.specs import (
@@ -26,6 +27,7 @@ from allocation.specs import (
     TaskKey,
     WindowSpec,
 )
+from tests.allocation.copies import afresh
 
 
 @dataclass
@@ -174,6 +176,18 @@ class Lab:
         for role, amounts in parts:
             held.update({(above, name): amount for above in lineage(role) for name, amount in amounts.items()})
         return held
+
+
+def with_frameworks(books):
+    fresh = afresh(books)
+    for seat in books.market.seats:
+        fresh.market.put_framework(seat.spec)
+    for offer in books.market.offers.values():
+        where = offer.number, offer.seat.name, offer.seat.role.name, offer.agent.name
+        offered = Offered(*where, offer.bundle.parcel(books.layout), offer.gpus, bool(offer.lent), offer.notice)
+        fresh.market.put_offer(offered, offer.made_at)
+    fresh.restore(books.memory())
+    return fresh
 
 
 def _taken_from(parcel, task):

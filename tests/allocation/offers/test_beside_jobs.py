@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from allocation.cycle import run_cycle
 from allocation.resources import parse_resources
 from allocation.specs import AgentSpec, FrameworkSpec, Notice, StopCause
-from tests.allocation.offers.lab import Lab
+from tests.allocation.offers.lab import Lab, with_frameworks
 
 NODE = "cpus:8;mem:16384;disk:50000;ports:[31000-31099]"
 GPU_NODE = "cpus:32;mem:65536;gpus:8"
@@ -356,6 +357,79 @@ def test_held_room_is_not_offered():
 
     lab.run(10)
     assert lab.running("big") == 8
+
+
+@pytest.mark.parametrize("gang", [False, True])
+def test_old_jobs_do_not_hold_one_after_another_what_is_a_frameworks_half(gang):
+    lab = Lab(NODE, NODE, hold_after=5)
+    for number in range(80):
+        lab.job("batch", count=2 if gang else 1, runs_for=9 + number / 10, gang=gang)
+    lab.run(10)
+    lab.framework("web")
+    lab.run(20)
+
+    assert (lab.running("batch"), lab.running("web")) == (8, 8)
+
+
+@pytest.mark.parametrize("habit", ["declines", "declines for good", "at its limit", "takes no GPUs"])
+def test_a_framework_that_launches_nothing_costs_no_job_its_hold(habit):
+    lab = Lab("cpus:8;mem:8192;gpus:1", hold_after=20)
+    lab.role("big", weight=10)
+    refuse_seconds = 10**6 if habit == "declines for good" else 5
+    for name in "abc":
+        lab.role(name, limit="cpus:0" if habit == "at its limit" else "")
+        lab.framework(name, wants=0, refuse_seconds=refuse_seconds, takes_gpus=habit != "takes no GPUs")
+    lab.run(1)
+    for runs_for in (5, 7, 11):
+        lab.job("small", count=1, runs_for=runs_for)
+    lab.job("small", count=1000, runs_for=13)
+    lab.run(41)
+    lab.job("big", "cpus:1")
+    lab.run(15)
+    lab.job("big", "cpus:7")
+    lab.run(120)
+
+    assert lab.running("big") == 8
+
+
+def test_frameworks_that_sit_on_offers_in_turn_cost_no_job_its_hold():
+    lab = Lab(NODE, hold_after=20)
+    for number in range(7):
+        lab.job("small", runs_for=5 + 7 * number)
+    lab.job("small", count=1000, runs_for=53)
+    lab.run(1)
+    for name in "abcde":
+        lab.framework(name, sits=True)
+    lab.role("big", weight=10)
+    lab.job("big", "cpus:1")
+    lab.run(60)
+    lab.job("big", "cpus:7")
+    lab.run(150)
+
+    assert lab.running("big") == 8
+
+
+@pytest.mark.parametrize(
+    ("agents", "limit", "half"),
+    [(["cpus:2;mem:64000", "cpus:12;mem:4096", "cpus:2;mem:512"], "", 8), ([NODE, NODE], "mem:768", 3)],
+)
+def test_a_cut_offer_leaves_a_job_its_part_of_memory_that_is_short(agents, limit, half):
+    lab = Lab(*agents)
+    lab.role("eng", limit=limit)
+    lab.job("eng/batch", count=1000)
+    lab.framework("web", role="eng/web")
+    lab.run(1)
+
+    assert (lab.running("eng/batch"), lab.running("eng/web")) == (half, half)
+
+
+def test_books_loaded_after_a_limit_was_lowered_rescind_what_is_over_it():
+    lab = Lab(NODE, NODE)
+    lab.framework("web", sits=True)
+    lab.run(1)
+    lab.role("web", limit="cpus:8")
+
+    assert len(run_cycle(with_frameworks(lab.books), lab.now).rescinds) == 1
 
 
 def test_a_coming_reservation_is_kept_from_other_roles():

@@ -5,10 +5,9 @@ from random import Random
 
 import pytest
 
-from allocation.plan import Offered
 from allocation.specs import NEVER
-from tests.allocation.copies import afresh, contents
-from tests.allocation.offers.lab import Lab
+from tests.allocation.copies import contents
+from tests.allocation.offers.lab import Lab, with_frameworks
 
 AGENTS = ("cpus:8;mem:8192;ports:[1-6]", "cpus:4;mem:16384;disk:100", "cpus:16;mem:16384;gpus:4;ports:[1-3]")
 ROLES = ("a", "a/x", "a/y", "b", "c")
@@ -36,18 +35,6 @@ def something_happens(lab, chance):
         case 9:
             start = lab.now + chance.choice([0, 80])
             lab.window(agent, start, start + 30)
-
-
-def with_frameworks(books):
-    fresh = afresh(books)
-    for seat in books.market.seats:
-        fresh.market.put_framework(seat.spec)
-    for offer in books.market.offers.values():
-        where = offer.number, offer.seat.name, offer.seat.role.name, offer.agent.name
-        offered = Offered(*where, offer.bundle.parcel(books.layout), offer.gpus, bool(offer.lent), offer.notice)
-        fresh.market.put_offer(offered, offer.made_at)
-    fresh.restore(books.memory())
-    return fresh
 
 
 @pytest.mark.parametrize("seed", SEEDS)
