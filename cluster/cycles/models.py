@@ -80,6 +80,7 @@ class UsageSample(models.Model):
     waiting = models.PositiveIntegerField()
     # By role name, so that history outlives a role. "allocated", "guarantee" and "limit" are amounts; "share",
     # "guarantee_share" and "limit_share" are fractions of the cluster; "running" and "waiting" count tasks.
+    # Only "share" and "allocated" are there even when empty.
     roles = models.JSONField()
 
     class Meta:

@@ -3,7 +3,8 @@
 from datetime import datetime, timedelta
 
 from allocation.books import Books
-from allocation.standing import cluster_standing, role_standings
+from allocation.specs import RoleSpec
+from allocation.standing import RoleStanding, cluster_standing, role_standings
 from cluster.batches import batches
 from cluster.cycles.models import DEFAULT_POOL, UsageSample
 
@@ -25,19 +26,7 @@ THINNING = (  # past each age, one sample stays for each step: enough for a char
 def sample_of(books: Books, at: datetime, pool: str = DEFAULT_POOL) -> UsageSample:
     cluster = cluster_standing(books)
     quotas = {role.name: role for role in books.configuration.roles}
-    roles = {
-        name: {
-            "share": standing.dominant_share,
-            "allocated": dict(standing.allocated),
-            "guarantee": dict(quotas[name].guarantee) if name in quotas else {},
-            "limit": dict(quotas[name].limit) if name in quotas else {},
-            "guarantee_share": standing.guarantee_share,
-            "limit_share": standing.limit_share,
-            "running": standing.running,
-            "waiting": standing.waiting,
-        }
-        for name, standing in role_standings(books).items()
-    }
+    roles = {name: _role(standing, quotas.get(name)) for name, standing in role_standings(books).items()}
     return UsageSample(
         pool_id=pool,
         at=at,
@@ -47,6 +36,20 @@ def sample_of(books: Books, at: datetime, pool: str = DEFAULT_POOL) -> UsageSamp
         waiting=cluster.waiting,
         roles=roles,
     )
+
+
+def _role(standing: RoleStanding, quota: RoleSpec | None) -> dict[str, object]:
+    often_empty = {
+        "guarantee": quota and dict(quota.guarantee),
+        "limit": quota and dict(quota.limit),
+        "guarantee_share": standing.guarantee_share,
+        "running": standing.running,
+        "waiting": standing.waiting,
+    }
+    held: dict[str, object] = {"share": standing.dominant_share, "allocated": dict(standing.allocated)}
+    if standing.limit_share is not None:
+        held["limit_share"] = standing.limit_share
+    return held | {name: value for name, value in often_empty.items() if value}
 
 
 class Sampler:

@@ -107,5 +107,5 @@ def _share_in(sample: UsageSample, name: str, way: Measure) -> Share | None:
     if role is None:
         return None
     if way.resource is None:
-        return Share(role["share"], role["guarantee_share"], role["limit_share"])
-    return share_of(way.resource, sample.totals, role["allocated"], role["guarantee"], role["limit"])
+        return Share(role["share"], role.get("guarantee_share"), role.get("limit_share"))
+    return share_of(way.resource, sample.totals, role["allocated"], role.get("guarantee", {}), role.get("limit", {}))
