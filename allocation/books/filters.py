@@ -1,6 +1,6 @@
 """What frameworks have declined, kept by agent so that one look tells who would refuse an offer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from heapq import heappop, heappush
 from operator import or_
@@ -40,6 +40,15 @@ class Filters:
         for declined, lapses in self.by_agent.get(agent, {}).items():
             if covers(declined, lots):
                 seats = reduce(or_, lapses.values(), seats)
+        return seats
+
+    def refusing_any(self, test: Callable[[Lots], bool]) -> SeatSet:
+        """Those who refuse something that passes the test, on whichever agent."""
+        seats = 0
+        for declined in self.by_agent.values():
+            for lots, lapses in declined.items():
+                if test(lots):
+                    seats = reduce(or_, lapses.values(), seats)
         return seats
 
     def clear(self, seats: SeatSet) -> list[str]:

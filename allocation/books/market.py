@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import reduce
-from operator import or_
 
 from allocation.books.agents import Agent
 from allocation.books.bundles import Bundle, packed
@@ -13,7 +11,7 @@ from allocation.books.fleet import Fleet
 from allocation.books.ledger import Ledger
 from allocation.books.offers import InverseOffer, Offer
 from allocation.books.roles import Account, Role
-from allocation.books.seats import Seat, Seating, SeatSet, owner_name
+from allocation.books.seats import Seat, Seating, owner_name
 from allocation.books.work import Job
 from allocation.parcels import Parcel
 from allocation.plan import Offered
@@ -120,16 +118,6 @@ class Market:
             if need := sum(offer.bundle.need for offer in seat.offers):
                 offered.update(dict.fromkeys(seat.accounts, need))
         return offered
-
-    def sated(self) -> SeatSet:
-        """Those who, for now, refuse room on which a task could run."""
-        seats = 0
-        for name, declined in self.filters.by_agent.items():
-            agent = self._books.agents.get(name)
-            for lots, lapses in declined.items():
-                if agent and not agent.as_scraps(sum(vector for _, vector, _ in lots)):
-                    seats = reduce(or_, lapses.values(), seats)
-        return seats
 
     def bundle_of(self, parcel: Parcel) -> Bundle:
         return Bundle(packed(parcel, self._books.layout), self._books.roles)

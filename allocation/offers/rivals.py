@@ -1,7 +1,7 @@
 """Frameworks that come before a job in order are served before it, but no further than is fair (rule 22)."""
 
 from collections import Counter
-from functools import reduce
+from functools import cache, reduce
 from heapq import heapify, heappop, heapreplace
 from math import ceil, inf
 from typing import Any
@@ -18,7 +18,7 @@ from allocation.offers.stock import has_only_scraps
 from allocation.order import Line, Tier
 from allocation.quota import has_reservations
 from allocation.shares import measure_for, share
-from allocation.vectors import CPUS_MASK, FIELD, MEM_MASK, Vector, least, less, mask_of, times_within
+from allocation.vectors import CPUS_MASK, FIELD, MEM_MASK, Vector, fits, least, less, mask_of, times_within
 
 
 def parting(seat: Seat, job: Job) -> tuple[Account, Account]:
@@ -61,7 +61,7 @@ class Rivals:
         market, fleet = self._books.market, self._books.fleet
         if min(market.circling.values(), default=inf) + self._books.policy.offer_timeout <= self._dealer.moves.now:
             return 0  # frameworks that sit on offers in turn would never all have a filter at once
-        waiting = market.seats.eager & ~market.sated()
+        waiting = market.seats.eager & ~market.filters.refusing_any(cache(self._fits_some_task))
         ahead = [seat for seat in market.seats if seat.seats & waiting and self._waits_before(seat, group.job, ask)]
         if not ahead:
             return 0
@@ -77,6 +77,11 @@ class Rivals:
             return bool(seats)
 
         return fleet.set_of(is_contested)
+
+    def _fits_some_task(self, lots: Lots) -> bool:
+        """Of those in the books. Even a framework that wants more declines the ends that its tasks leave."""
+        room = sum(vector for _, vector, _ in lots)
+        return any(shape.need and fits(room, shape.need) for shape in self._books.shapes.values())
 
     def _waits_before(self, seat: Seat, job: Job, ask: Ask) -> bool:
         headroom = self._dealer.headroom

@@ -371,6 +371,17 @@ def test_old_jobs_do_not_hold_one_after_another_what_is_a_frameworks_half(gang):
     assert (lab.running("batch"), lab.running("web")) == (8, 8)
 
 
+def test_the_ends_that_a_framework_declines_do_not_show_that_it_has_enough():
+    lab = Lab(NODE, NODE, hold_after=5)
+    for number in range(120):
+        lab.job("batch", runs_for=9 + number / 10)
+    lab.run(10)
+    lab.framework("web", task="cpus:0.7;mem:100")
+    lab.run(60)
+
+    assert lab.running("web") >= 7
+
+
 @pytest.mark.parametrize("habit", ["declines", "declines for good", "at its limit", "takes no GPUs"])
 def test_a_framework_that_launches_nothing_costs_no_job_its_hold(habit):
     lab = Lab("cpus:8;mem:8192;gpus:1", hold_after=20)
