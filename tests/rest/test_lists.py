@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from cluster.demo.framework import SimulatedFramework, Trade
 from cluster.rest.urls import LISTS
 from tests.rest.stage import add_agent, later, listed, made, refusal, reply, start, submit
 
@@ -69,7 +70,7 @@ def test_the_closing_slash_the_format_and_accept_make_no_difference(api):
     reply(api.post("/api/roles", {"name": "sales"}), 201)
 
 
-def test_lists_take_no_more_queries_for_more_rows(api, api_as, member):
+def test_lists_take_no_more_queries_for_more_rows(api, api_as, admin, member):
     def add_rows(number):
         role, agent = f"eng/team-{number}", add_agent(f"node-{number}", "cpus:8")
         made(api, "roles", name=role, limit={"cpus": 4})
@@ -78,6 +79,7 @@ def test_lists_take_no_more_queries_for_more_rows(api, api_as, member):
         made(api, "reservations", role=role, agent=agent.name, resources="cpus:1", end=later(hours=1))
         made(api, "maintenance", agents=[agent.name], start=later(days=2), end=later(days=3))
         start(submit(api, role=role, count=2), agent)
+        SimulatedFramework(Trade(f"crawler-{number}", role, 1), admin)
 
     def costs():
         counts = {}
@@ -88,6 +90,7 @@ def test_lists_take_no_more_queries_for_more_rows(api, api_as, member):
         return counts
 
     members_api = api_as(member)
+    reply(members_api.get("/api/me/"))  # a token's first use is noted
     add_rows(0)
     few = costs()
     for number in range(1, 6):
