@@ -19,7 +19,7 @@ demo: runtime ## start a simulated GPU cluster that keeps nothing
 
 test: tools ## install what is missing, then run every test
 	@sh scripts/install-programs $(PROGRAMS)
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 8 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: tools ## check style, types and the direction of imports
 	$(BIN)/ruff check

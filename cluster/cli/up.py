@@ -9,7 +9,6 @@ import click
 from allocation.errors import BadInput
 from cluster.cli.files import errors_in, read_scenario
 from cluster.data_dir import chosen_dir
-from cluster.environment import ANONYMOUS_USER, account_name
 from cluster.server.up import Demo, Options, Server
 
 
@@ -52,6 +51,8 @@ def up(
     if no_cycles and demo:
         raise BadInput("cannot go with --demo, which no other worker can reach", field="--no-cycles")
     if anonymous_user is not None:
+        from cluster.environment import ANONYMOUS_USER, account_name  # it loads Django, which `--help` need not
+
         os.environ[ANONYMOUS_USER] = account_name(anonymous_user, field="--anonymous-user")
     place = None if data_dir is None else chosen_dir(data_dir, field="--data-dir")
     Server(Options(place, host, port, not no_agent, not no_cycles, _demo_of(scenario) if demo else None)).run()

@@ -224,7 +224,8 @@ def test_a_long_list_is_submitted_whole_and_listed_whole(server):
 def test_a_job_that_can_never_fit_is_warned_of_and_namesakes_are_not_guessed(server):
     for _ in range(2):
         done = server.cli("submit", "-", input="name: huge\ncommand: true\nresources: {cpus: 1000}")
-        assert (done.returncode, "is waiting" in done.stderr) == (0, True)
+        assert (done.returncode, "cannot start on the cluster as it is" in done.stderr) == (0, True)
+        assert "1,000 CPUs" in done.stderr
     assert "several jobs are named 'huge'" in refusal(server, "cancel", "huge")
     assert "did you mean 'huge'?" in refusal(server, "cancel", "hugee")
 

@@ -7,7 +7,7 @@ from importlib.metadata import packages_distributions
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.packaging.project import CHECKOUT, PROJECT
+from tests.packaging.project import CHECKOUT, PROJECT, PYPROJECT
 
 RUNTIME = PROJECT["dependencies"] + PROJECT["optional-dependencies"]["postgres"]
 EVERYTHING = RUNTIME + PROJECT["optional-dependencies"]["dev"]
@@ -34,7 +34,7 @@ def test_the_source_imports_only_what_running_installs():
 
 
 def test_the_tests_import_only_what_is_named():
-    assert undeclared(imports_in("tests"), EVERYTHING) == set()
+    assert undeclared(imports_in("tests"), EVERYTHING + PYPROJECT["dependency-groups"]["pymesos"]) == set()
 
 
 def test_everything_named_is_pinned_at_a_version_that_it_allows():
