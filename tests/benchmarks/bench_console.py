@@ -68,6 +68,7 @@ def rows(wanted):
     from django.test import Client
 
     from cluster.cycles.reader import current_books
+    from cluster.foresight.standby import get_ready
     from cluster.tenancy.models import User
     from tests.console.addresses import addresses
 
@@ -75,6 +76,7 @@ def rows(wanted):
     client.force_login(User.objects.get(username="admin"))
     with current_books() as books:
         books.prepare(time.time())
+    get_ready()  # a server does this in the background
     client.get("/ui/find/")  # imports the views
     for name, path in addresses().items():
         for url in [path, *(f"{path}?{query}" for query in VARIANTS.get(name, ()))]:
