@@ -82,7 +82,7 @@ class UsageRoute(Route):
             return csv_response(account)
         paging, period = Paging(), account.question.period
         is_paged = not flag(request, "all")
-        page = paging.paginate_queryset(account.lines, request) if is_paged else account.lines  # type: ignore[arg-type]
+        page = paging.paginate_queryset(account.lines, request) if is_paged else account.lines
         reply = UsageReply(
             since=period.since.astimezone(period.zone),
             until=period.until.astimezone(period.zone),
