@@ -37,6 +37,7 @@ class Reply(BaseModel):
 class Route(APIView):
     reply: ClassVar[type[Reply]]
     content_negotiation_class = OneForm
+    http_method_names = ["get", "head", "post", "put", "patch", "delete"]
 
     @property
     def user(self) -> User:

@@ -208,7 +208,7 @@ def test_each_may_do_their_part_and_no_more(who, users, names):
 
 def test_a_method_that_the_table_lacks_is_refused(users, names):
     caller, methods, paths = Caller("admin", users, names), defaultdict(set), {}
-    for name in SERVED_BY_DJANGO.keys() - {"GET /", "GET /api/nowhere/"}:
+    for name in sorted(SERVED_BY_DJANGO.keys() - {"GET /", "GET /api/nowhere/"}):
         method, paths[view_of(name)] = name.split(" ")
         methods[view_of(name)].add(method)
     others = [f"{method} {path}" for view, path in paths.items() for method in METHODS - methods[view]]
